@@ -1,0 +1,214 @@
+"""The QueueScaler resource. The CRD and the field reference are generated from these models."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from queuescaler.schema import Duration, Model, Rule, lasting, matching
+
+GROUP = "queuescaler.io"
+VERSION = "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"
+KIND = "QueueScaler"
+PLURAL = "queuescalers"
+NAME_LABEL = f"{GROUP}/name"
+PAUSE_ANNOTATION = f"{GROUP}/paused-replicas"
+
+NAME_PATTERN = "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+MOST_STREAMS = 32
+MOST_REPLICAS = 100_000
+
+ObjectName = Annotated[str, Field(max_length=253, pattern=NAME_PATTERN)]
+RedisName = Annotated[str, Field(min_length=1, max_length=512)]
+Replicas = Annotated[int, Field(ge=0, le=MOST_REPLICAS)]
+Rate = Annotated[  # not a schema `minimum`, which the API server rounds down when the value is whole
+    float, Rule("self >= 1e-6 && self <= 1e9", lambda rate: 1e-6 <= rate <= 1e9, "must be from 0.000001 to 1000000000")
+]
+Url = Annotated[
+    str,
+    Field(max_length=512),
+    matching(
+        "^rediss?://[^@/?#]+(/[0-9]*)?$",
+        "must be redis://HOST[:PORT][/DATABASE] or rediss://..., with no options; credentials belong in a Secret",
+    ),
+]
+
+
+def _default(value: object) -> Any:
+    """A default as a manifest would spell it, which is how the CRD must show it."""
+    return value
+
+
+class SecretKey(Model):
+    name: ObjectName
+    """A Secret in this namespace."""
+    key: Annotated[str, Field(min_length=1, max_length=253)]
+    """A key in that Secret."""
+
+
+class ScaleTargetRef(Model):
+    name: ObjectName
+    """The workload's name, in this namespace."""
+    kind: Annotated[str, Field(max_length=63, pattern="^[A-Z][A-Za-z0-9]*$")] = "Deployment"
+    """Any kind that has a /scale subresource."""
+    api_version: Annotated[str, Field(max_length=317, pattern="^([a-z0-9][-a-z0-9.]*/)?[a-z0-9]+$")] = "apps/v1"
+    """The API group and version of that kind."""
+
+
+class Stream(Model):
+    name: RedisName
+    """The stream's key."""
+    group: RedisName | None = None
+    """The workers' consumer group on this stream, if it is not redis.group."""
+
+
+class Tls(Model):
+    ca_from: SecretKey | None = None
+    """A private CA to trust, in PEM."""
+    cert_from: SecretKey | None = None
+    """A client certificate, in PEM."""
+    key_from: SecretKey | None = None
+    """That certificate's private key, in PEM."""
+
+
+class Sentinel(Model):
+    master_name: RedisName
+    """The name under which the sentinels know the primary."""
+    urls: Annotated[list[Url], Field(min_length=1, max_length=9)]
+    """The sentinels. The port is 26379 unless given."""
+    password_from: SecretKey | None = None
+    """The sentinels' own password."""
+
+
+_CERT_WITH_KEY = Rule(
+    "has(self.certFrom) == has(self.keyFrom)",
+    lambda tls: (tls.cert_from is None) == (tls.key_from is None),
+    "certFrom and keyFrom go together",
+)
+
+
+class Redis(Model):
+    url: Url | None = None
+    """The server. A bare host name is a Service in this namespace. Only a URL from a Secret may hold credentials."""
+    url_from: SecretKey | None = None
+    """The URL, from a Secret, in place of url."""
+    host_from: SecretKey | None = None
+    """The host name, from a Secret, in place of url."""
+    port_from: SecretKey | None = None
+    """The port that goes with hostFrom; 6379 unless given."""
+    sentinel: Sentinel | None = None
+    """Finds the primary through Sentinel, in place of url."""
+    cluster: bool = False
+    """The address is a seed node of a Redis Cluster."""
+    username_from: SecretKey | None = None
+    """An ACL user's name."""
+    password_from: SecretKey | None = None
+    """The password."""
+    database: Annotated[int, Field(ge=0, le=2**31 - 1)] | None = None
+    """The database number, if it is not the URL's or 0."""
+    tls: Annotated[Tls, _CERT_WITH_KEY] | None = None
+    """On for rediss:// URLs. {} turns it on, with the system's trust."""
+    streams: Annotated[list[Stream], Field(min_length=1, max_length=MOST_STREAMS)]
+    """The streams that feed the workload. Their counts are summed."""
+    group: RedisName | None = None
+    """The workers' consumer group."""
+
+    def groups(self) -> list[tuple[str, str]]:
+        """Each (stream, group), once."""
+        return list(dict.fromkeys((stream.name, stream.group or self.group or "") for stream in self.streams))
+
+
+CheckedRedis = Annotated[
+    Redis,
+    Rule(
+        "[has(self.url), has(self.urlFrom), has(self.hostFrom), has(self.sentinel)].filter(x, x).size() == 1",
+        lambda redis: sum(map(bool, (redis.url, redis.url_from, redis.host_from, redis.sentinel))) == 1,
+        "needs exactly one of url, urlFrom, hostFrom and sentinel",
+    ),
+    Rule(
+        "!has(self.portFrom) || has(self.hostFrom)",
+        lambda redis: not redis.port_from or redis.host_from,
+        "portFrom goes with hostFrom",
+        "portFrom",
+    ),
+    Rule(
+        "!self.cluster || (!has(self.sentinel) && (!has(self.database) || self.database == 0))",
+        lambda redis: not redis.cluster or not (redis.sentinel or redis.database),
+        "a cluster has no sentinel, and no database but 0",
+        "cluster",
+    ),
+    Rule(
+        "has(self.group) || self.streams.all(s, has(s.group))",
+        lambda redis: all(group for _, group in redis.groups()),
+        "group is needed, here or on every stream",
+        "group",
+    ),
+]
+
+
+class Workers(Model):
+    job_duration: Annotated[Duration, lasting("1ms", "168h")] | None = None
+    """How long one message takes."""
+    concurrency: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
+    """How many messages one pod works on at once."""
+    startup_time: Annotated[Duration, lasting("1s", "24h")] | None = None
+    """How long a new pod takes to become ready."""
+
+
+class ScaleUp(Model):
+    max_step: Annotated[Replicas, Field(ge=1)] | None = None
+    """The most pods that may be starting at once, to spare a database a stampede."""
+
+
+class ScaleDown(Model):
+    delay: Annotated[Duration, lasting("0s", "24h")] | None = None
+    """How long a lower need must last before pods go. By default, as long as a pod takes to start, and at least 15s."""
+
+
+class Spec(Model):
+    scale_target_ref: ScaleTargetRef
+    """The workload to scale."""
+    redis: CheckedRedis
+    """Where the messages wait."""
+    drain_time: Annotated[Duration, lasting("1s", "168h")]
+    """How long a message may wait before it is handed to a worker. Processing time is not counted."""
+    min_replicas: Replicas = 1
+    """The fewest pods. 0 allows scaling to zero."""
+    max_replicas: Annotated[Replicas, Field(ge=1)]
+    """The most pods."""
+    fallback_replicas: Replicas = 1
+    """The fewest pods once the queue has been unmeasurable for 30s."""
+    target_utilization: Annotated[int, Field(ge=1, le=100)] | None = None
+    """Keeps enough pods that the arrivals use at most this percentage of them. 60 to 70 keeps the queue empty."""
+    service_rate: Rate | None = None
+    """Messages per second for one busy pod. Learned unless given."""
+    mode: Literal["Auto", "Advise"] = "Auto"
+    """Advise measures and serves the metrics, but has no HPA and scales nothing."""
+    workers: Workers = _default({})
+    """First guesses, used until measured. They help with long jobs and slow nodes."""
+    interval: Annotated[Duration, lasting("1s", "1m")] = _default("2s")
+    """The time between samples."""
+    scale_up: ScaleUp = _default({})
+    """How pods are added."""
+    scale_down: ScaleDown = _default({})
+    """How pods are removed."""
+
+
+CheckedSpec = Annotated[
+    Spec,
+    Rule(
+        "self.minReplicas <= self.maxReplicas",
+        lambda spec: spec.min_replicas <= spec.max_replicas,
+        "minReplicas must not be above maxReplicas",
+        "minReplicas",
+    ),
+]
+
+
+class _Resource(Model):
+    spec: CheckedSpec
+
+
+def parse_spec(fields: object, extra: Literal["forbid", "ignore"] = "forbid") -> Spec:
+    """Raises pydantic's ValidationError."""
+    return _Resource.model_validate({"spec": fields}, extra=extra).spec

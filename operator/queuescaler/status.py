@@ -1,0 +1,86 @@
+"""What the operator reports on a QueueScaler."""
+
+from typing import Literal
+
+from pydantic import ConfigDict
+
+from queuescaler.schema import Model
+
+DESIRED_REPLICAS_METRIC = "queuescaler-desired-replicas"
+
+
+class _Reported(Model):
+    # A status is read back after upgrades and downgrades alike, and is built here by field name.
+    model_config = ConfigDict(extra="ignore", strict=False, validate_by_name=True)
+
+
+class Condition(_Reported):
+    type: str
+    """Ready, Measuring, Scaling or KeepingUp."""
+    status: Literal["True", "False", "Unknown"]
+    """Whether the condition holds."""
+    reason: str
+    """The cause, in one word."""
+    message: str
+    """The cause, as a sentence."""
+    last_transition_time: str
+    """When the status last changed."""
+    observed_generation: int | None = None
+    """The generation of the spec that was judged."""
+
+
+class StreamStatus(_Reported):
+    name: str
+    """The stream's key."""
+    group: str
+    """The consumer group."""
+    waiting: int | None = None
+    """Its share of the waiting messages."""
+    in_flight: int | None = None
+    """Its share of the messages in flight."""
+    oldest_age_seconds: float | None = None
+    """How long its oldest waiting message has waited."""
+    problem: str | None = None
+    """StreamMissing or GroupMissing, if it is left out of the sums."""
+
+
+class Status(_Reported):
+    desired_replicas: int | None = None
+    """The count that was decided on, and that the HPA is served."""
+    current_replicas: int | None = None
+    """The target's spec.replicas."""
+    waiting: int | None = None
+    """Messages not yet handed to a worker. Absent while the queue can't be measured."""
+    waiting_is_estimate: bool | None = None
+    """True if Redis allowed no exact count."""
+    in_flight: int | None = None
+    """Messages handed to a worker and not yet acknowledged."""
+    abandoned: int | None = None
+    """Messages in flight that were last delivered before every present pod started."""
+    oldest_age_seconds: float | None = None
+    """How long the oldest waiting message has waited."""
+    oldest_age: str | None = None
+    """The same, as text."""
+    streams: list[StreamStatus] | None = None
+    """Each stream's share, when there are several."""
+    arrival_rate: float | None = None
+    """Messages arriving per second."""
+    service_rate: float | None = None
+    """Messages that one busy pod finishes per second."""
+    concurrency: float | None = None
+    """Messages that one busy pod holds at once, if more than one."""
+    startup_seconds: float | None = None
+    """How long a new pod takes to become ready."""
+    last_sample_time: str | None = None
+    """When the figures here were taken."""
+    reason: str | None = None
+    """The rule that had the last word."""
+    message: str | None = None
+    """The sum, as a sentence."""
+    observed_generation: int | None = None
+    """The generation of the spec that was used."""
+    conditions: list[Condition] = []  # noqa: RUF012 (pydantic copies it)
+    """Ready, Measuring, Scaling and KeepingUp."""
+
+    def condition(self, kind: str) -> Condition | None:
+        return next((condition for condition in self.conditions if condition.type == kind), None)

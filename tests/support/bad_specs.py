@@ -1,0 +1,35 @@
+"""Changes to a good spec that the API server and the command line must both refuse, and what the error must name."""
+
+REDIS = {"url": "redis://redis:6379", "streams": [{"name": "emails"}], "group": "workers"}
+SECRET = {"name": "redis", "key": "key"}
+SENTINEL = {"masterName": "main", "urls": ["redis://sentinel"]}
+
+BAD_SPECS = {
+    "min above max": ({"minReplicas": 51}, "minReplicas"),
+    "negative min": ({"minReplicas": -1}, "minReplicas"),
+    "zero max": ({"minReplicas": 0, "maxReplicas": 0}, "maxReplicas"),
+    "quoted max": ({"maxReplicas": "50"}, "maxReplicas"),
+    "no max": ({"maxReplicas": None}, "maxReplicas"),
+    "zero drain time": ({"drainTime": "0s"}, "drainTime"),
+    "drain time in words": ({"drainTime": "soon"}, "drainTime"),
+    "drain time in days": ({"drainTime": "1d"}, "drainTime"),
+    "drain time with no unit": ({"drainTime": 60}, "drainTime"),
+    "interval too short": ({"interval": "100ms"}, "interval"),
+    "utilization above 100": ({"targetUtilization": 101}, "targetUtilization"),
+    "zero service rate": ({"serviceRate": 0}, "serviceRate"),
+    "unknown mode": ({"mode": "auto"}, "mode"),
+    "misspelt field": ({"minReplica": 2}, "minReplica"),
+    "password in url": ({"redis": REDIS | {"url": "redis://:hunter2@redis"}}, "url"),
+    "options in url": ({"redis": REDIS | {"url": "rediss://redis?ssl_cert_reqs=none"}}, "url"),
+    "other scheme": ({"redis": REDIS | {"url": "unix:///tmp/redis"}}, "url"),
+    "two addresses": ({"redis": REDIS | {"urlFrom": SECRET}}, "urlFrom"),
+    "no address": ({"redis": REDIS | {"url": None}}, "url"),
+    "port with no host": ({"redis": REDIS | {"portFrom": SECRET}}, "portFrom"),
+    "no group": ({"redis": REDIS | {"group": None}}, "group"),
+    "no streams": ({"redis": REDIS | {"streams": []}}, "streams"),
+    "too many streams": ({"redis": REDIS | {"streams": [{"name": f"s{n}"} for n in range(33)]}}, "streams"),
+    "certificate with no key": ({"redis": REDIS | {"tls": {"certFrom": SECRET}}}, "keyFrom"),
+    "database in a cluster": ({"redis": REDIS | {"cluster": True, "database": 1}}, "cluster"),
+    "sentinel in a cluster": ({"redis": REDIS | {"url": None, "cluster": True, "sentinel": SENTINEL}}, "cluster"),
+    "path as a secret": ({"redis": REDIS | {"passwordFrom": {"name": "../x", "key": "k"}}}, "passwordFrom.name"),
+}
