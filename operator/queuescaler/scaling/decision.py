@@ -1,0 +1,94 @@
+"""What the core answers: a replica count, and why."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Reason(StrEnum):
+    """The rule that had the last word."""
+
+    STEADY = "Steady"
+    DRAINING = "Draining"
+    LEARNING = "Learning"
+    FEW_MESSAGES = "FewMessages"
+    TARGET_UTILIZATION = "TargetUtilization"
+    HEADROOM = "Headroom"
+    LONG_JOBS = "LongJobs"
+    HOLDING = "Holding"
+    WORKERS_STALLED = "WorkersStalled"
+    PODS_NOT_READY = "PodsNotReady"
+    SCALING_INEFFECTIVE = "ScalingIneffective"
+    MAX_STEP = "MaxStep"
+    AWAKE = "Awake"
+    ASLEEP = "Asleep"
+    UNMEASURED = "Unmeasured"
+    FALLBACK = "Fallback"
+    AT_MIN_REPLICAS = "AtMinReplicas"
+    AT_MAX_REPLICAS = "AtMaxReplicas"
+    PAUSED = "Paused"
+
+
+class Trouble(StrEnum):
+    """Why the promise is not being kept."""
+
+    MESSAGES_LOST = "MessagesLost"
+    WORKERS_STALLED = "WorkersStalled"
+    PODS_NOT_READY = "PodsNotReady"
+    SCALING_INEFFECTIVE = "ScalingIneffective"
+    AT_MAX_REPLICAS = "AtMaxReplicas"
+    BEHIND = "Behind"
+
+
+class Alarm(NamedTuple):
+    trouble: Trouble
+    message: str
+
+
+class Choice(NamedTuple):
+    replicas: int
+    reason: Reason
+    message: str
+
+    def at_least(self, replicas: int, reason: Reason, because: str) -> "Choice":
+        return self._overruled(replicas, reason, because) if replicas > self.replicas else self
+
+    def at_most(self, replicas: int, reason: Reason, because: str) -> "Choice":
+        return self._overruled(replicas, reason, because) if replicas < self.replicas else self
+
+    def _overruled(self, replicas: int, reason: Reason, because: str) -> "Choice":
+        return Choice(replicas, reason, f"{self.message} {because}, so {replicas}.")
+
+
+@dataclass(frozen=True, slots=True)
+class Estimates:
+    """None is "not known yet"."""
+
+    arrival_rate: float | None = None
+    service_rate: float | None = None
+    concurrency: float | None = None
+    startup: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    replicas: int
+    reason: Reason
+    message: str
+    estimates: Estimates
+    abandoned: int = 0
+    alarm: Alarm | None = None
+
+
+def rounded(number: float) -> float:
+    """Three significant figures."""
+    return float(f"{number:.3g}")
+
+
+def figure(number: float) -> str:
+    """Three significant figures, with no exponent."""
+    return f"{rounded(number):f}".rstrip("0").rstrip(".")
+
+
+def several(count: float, noun: str) -> str:
+    return f"{count:.0f} {noun}{'' if round(count) == 1 else 's'}"

@@ -1,0 +1,85 @@
+"""What the core is told: one look at the queue and at the pods that serve it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Problem(StrEnum):
+    """Why a queue can't be measured."""
+
+    REDIS_UNREACHABLE = "RedisUnreachable"
+    AUTH_FAILED = "AuthFailed"
+    SECRET_MISSING = "SecretMissing"
+    STREAM_MISSING = "StreamMissing"
+    GROUP_MISSING = "GroupMissing"
+    WRONG_TYPE = "WrongType"
+    UNSUPPORTED_SERVER = "UnsupportedServer"
+
+
+class UnmeasurableError(Exception):
+    """The message is shown to users, so it never quotes a credential or a server's reply."""
+
+    def __init__(self, problem: Problem, message: str) -> None:
+        super().__init__(message)
+        self.problem = problem
+
+
+@dataclass(frozen=True, slots=True)
+class Unknown:
+    """A queue that could not be measured. It is not an empty one."""
+
+    problem: Problem
+    message: str
+
+
+class Held(NamedTuple):
+    """Pending entries that one consumer was last given `seconds` ago."""
+
+    consumer: str
+    seconds: float
+    entries: int
+
+
+class Share(NamedTuple):
+    """One stream's part in a reading."""
+
+    stream: str
+    group: str
+    waiting: int | None = None
+    in_flight: int | None = None
+    oldest_age: float | None = None
+    problem: Problem | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    waiting: int
+    in_flight: int
+    oldest_age: float | None  # None if nothing waits, or if ids are not times
+    arrived: int  # running totals, comparable only within one epoch
+    completed: int
+    lost: int = 0
+    epoch: int = 0
+    held: tuple[Held, ...] = ()
+    estimated: bool = False  # `waiting` could not be counted exactly
+    overrun: bool = False  # a trim reached what was waiting at the last reading, so `completed` may hide a loss
+    shares: tuple[Share, ...] = ()
+
+    def held_longer_than(self, seconds: float) -> int:
+        return sum(held.entries for held in self.held if held.seconds > seconds)
+
+
+@dataclass(frozen=True, slots=True)
+class Fleet:
+    replicas: int
+    ready: int
+    oldest_pod_age: float | None = None
+    identity: str = ""  # when it changes, past decisions no longer apply
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    time: float
+    queue: Reading | Unknown
+    fleet: Fleet

@@ -1,0 +1,109 @@
+"""Learns μ: completions per second of a pod that is busy.
+
+A pod that holds one message at a time is busy exactly when it holds one. Pods that hold many (or none, as with
+NOACK) are known to be busy only while messages wait; an empty queue then gives no more than a floor for μ.
+Consumer names are never used: one name may stand for a thread, a pod or the whole fleet.
+"""
+
+from queuescaler.scaling.history import History, Tally
+from queuescaler.scaling.intervals import Interval
+from queuescaler.scaling.settings import Guesses
+
+ENOUGH = 1500  # completions to average over: good to about 3%
+TRUSTED = 5  # completions before μ is a basis for large steps
+GUESS_WEIGHT = 3  # completions that a first guess is worth
+FLOOR_EVIDENCE = 30  # completions before a floor is believed
+PROBE = 0.85  # pods with an empty queue are taken to be at most this busy
+MANY = 1.5  # messages held per pod, above which pods are concurrent or prefetch
+SHORTEST_VISIBLE_JOB = 0.01  # seconds; below it, much of a pod's time goes between an ack and the next read
+
+
+class Service:
+    def __init__(self, guesses: Guesses) -> None:
+        self.concurrency = guesses.concurrency or 1.0
+        self._guessed = self._measured = guesses.service_rate
+        self._floor: float | None = None
+        self._busy, self._quiet = History(), History()
+        self._seen_holding = False
+        self._concurrency_samples = 1 if guesses.concurrency else 0
+
+    @property
+    def rate(self) -> float | None:
+        return max(self._measured or 0, self._floor or 0) or None
+
+    @property
+    def only_a_floor(self) -> bool:
+        return self._measured is None
+
+    @property
+    def trusted(self) -> bool:
+        return self._guessed is not None or self._busy.total.events >= TRUSTED
+
+    @property
+    def doubt(self) -> float:
+        return 0 if self.rate == self._floor else self._busy.doubt
+
+    @property
+    def one_at_a_time(self) -> bool:
+        return self.concurrency < MANY
+
+    def busy_pods(self, interval: Interval) -> float | None:
+        if self.one_at_a_time and self._seen_holding and (self.rate or 0) < 1 / SHORTEST_VISIBLE_JOB:
+            return interval.in_hand
+        return interval.ready if interval.saturated else None
+
+    def learn(self, interval: Interval, startup: float) -> None:
+        if not interval.completions and not interval.in_hand:
+            return
+        self._learn_habits(interval)
+        busy = self.busy_pods(interval)
+        if busy is None:
+            self._raise_floor(interval, startup)
+        else:
+            self._measure(interval, busy)
+
+    def _learn_habits(self, interval: Interval) -> None:
+        if interval.in_hand or interval.backlogged:
+            self._seen_holding = interval.in_hand > 0
+        if not interval.ready:
+            return
+        held = interval.in_hand / interval.ready
+        if not interval.saturated:
+            if held <= self.concurrency:
+                return
+            held = max(held, 2)  # more messages than pods, with room to spare
+        was_one_at_a_time = self.one_at_a_time
+        self._concurrency_samples += 1
+        # Move by a tenth per round of jobs, so that pods finishing their last job don't sway it.
+        rounds = min(1, interval.completions / interval.ready)
+        self.concurrency += (max(held, 1) - self.concurrency) * max(0.1 * rounds, 1 / self._concurrency_samples**2)
+        if self.one_at_a_time != was_one_at_a_time:  # "busy" has changed its meaning
+            self._busy, self._measured = History(), self._guessed
+
+    def _measure(self, interval: Interval, busy: float) -> None:
+        # Short jobs come and go between samples, so a glimpse of them says less than their number suggests.
+        period = interval.seconds / interval.samples
+        weight = 1 if interval.backlogged else 1 / (1 + (self.rate or 0) * period / 2)
+        job = self.concurrency / self.rate if self.rate else 0
+        tally = Tally(weight * interval.completions, weight * busy * interval.seconds, interval.seconds)
+        self._busy.add(tally, keep_events=ENOUGH)
+        self._busy.forget_if_surprised(shortest=max(job, 1.5 * period))
+        events, exposure, _ = self._busy.total
+        if events >= FLOOR_EVIDENCE:
+            self._guessed = None
+        if self._guessed:
+            events, exposure = events + GUESS_WEIGHT, exposure + GUESS_WEIGHT / self._guessed
+        if exposure:
+            self._measured = max(events, 1) / exposure  # with none finished yet, as if one were about to
+            self._floor, self._quiet = None, History()
+
+    def _raise_floor(self, interval: Interval, startup: float) -> None:
+        busy = PROBE * interval.ready
+        if not self.one_at_a_time:
+            busy = min(busy, interval.in_hand)
+            if not self.only_a_floor:  # a full pod has been seen, and none can hold more
+                busy = max(busy, interval.in_hand / self.concurrency)
+        self._quiet.add(Tally(interval.completions, busy * interval.seconds, interval.seconds), keep_events=ENOUGH / 5)
+        events, exposure, seconds = self._quiet.total
+        if exposure and events >= FLOOR_EVIDENCE and (seconds > startup or events >= ENOUGH / 5):
+            self._floor = max(self._floor or 0, events / exposure)

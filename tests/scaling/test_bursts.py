@@ -1,0 +1,119 @@
+"""Timelines in which a deadline is at stake."""
+
+import pytest
+
+from queuescaler.scaling.decision import Reason, Trouble
+from queuescaler.scaling.settings import Guesses
+from tests.support.world import MINUTES, World, counts, troubles
+
+
+def test_the_deadline_does_not_recede():
+    world = World(replicas=0, min_replicas=0, drain_time=300)
+    world.run(10)
+    world.send(3000)
+
+    decisions = world.run(7 * MINUTES)
+
+    assert len(world.waits) == 3000
+    assert 200 < max(world.waits) < 300  # nor is it met at any price
+    assert counts(decisions)[30] <= 16
+    assert (world.replicas, world.last.reason) == (0, Reason.ASLEEP)
+
+
+def test_a_backlog_that_is_overdue_at_first_sight_gets_one_whole_drain_time():
+    world = World(drain_time=300, service_rate=1)
+    world.send(3000)
+    world.now += 3600
+
+    decisions = world.run(300)
+
+    assert not world.waiting
+    assert max(counts(decisions)) <= 15
+    assert troubles(decisions) == {Trouble.BEHIND}
+
+
+def test_a_backlog_that_is_not_yet_overdue_keeps_its_deadline():
+    world = World(drain_time=300, service_rate=1).set(consuming=False)
+    world.send(3000)
+    world.run(150, sampled=False)
+
+    world.set(consuming=True).run(150)
+
+    assert not world.waiting
+
+
+def test_pods_that_are_starting_are_credited():
+    world = World(drain_time=300, service_rate=1, guesses=Guesses(startup=90)).set(startup=90)
+    world.run(MINUTES)
+    world.send(3000)
+
+    assert len(set(counts(world.run(86)))) == 1
+
+
+def test_the_start_up_time_is_learned():
+    world = World(drain_time=300).set(startup=70)
+
+    world.run(10 * MINUTES, rate=5)
+
+    assert world.last.estimates.startup == pytest.approx(70, abs=4)
+
+
+def test_a_lump_is_backlog_and_not_a_rate():
+    world = World(replicas=3, drain_time=600)
+    world.run(10 * MINUTES, rate=2)
+    world.send(5000)
+
+    assert max(each.estimates.arrival_rate for each in world.run(MINUTES, rate=2)) < 2.5
+
+
+def test_a_fall_in_arrivals_is_believed_at_once_and_a_rise_as_it_lasts():
+    world = World(replicas=25, drain_time=120)
+    world.run(5 * MINUTES, rate=20)
+
+    assert world.run(10, rate=2)[-1].estimates.arrival_rate < 4
+    world.run(5 * MINUTES, rate=2)
+    assert world.run(10, rate=20)[-1].estimates.arrival_rate < 5
+    assert world.run(130, rate=20)[-1].estimates.arrival_rate > 18
+
+
+def test_a_wait_that_does_not_matter_adds_no_pod():
+    world = World(replicas=2, drain_time=600)
+    world.run(20 * MINUTES, rate=1.5)
+    world.send(100)
+
+    assert set(counts(world.run(10 * MINUTES, rate=1.5))) == {2}
+
+
+def test_jobs_that_become_slower_are_followed_in_time():
+    world = World(replicas=6).set(job=0.5)
+    world.run(10 * MINUTES, rate=10)
+
+    decisions = world.set(job=2).run(10 * MINUTES, rate=10)
+
+    assert max(world.waits) < 60
+    assert world.last.estimates.service_rate == pytest.approx(0.5, rel=0.1)
+    assert not troubles(decisions)
+
+
+def test_max_step_bounds_the_pods_starting_at_once():
+    world = World(max_step=3, service_rate=1)
+    world.send(2000)
+
+    for _ in range(60):
+        world.run(2)
+        assert sum(pod.ready_at > world.now for pod in world.pods) <= 3
+
+    assert world.replicas > 12
+    assert Reason.MAX_STEP in {decision.reason for decision in world.decisions}
+
+
+def test_at_max_replicas_the_condition_says_so():
+    world = World(max_replicas=3)
+
+    world.run(3 * MINUTES, rate=6)
+
+    assert (world.replicas, world.last.alarm.trouble) == (3, Trouble.AT_MAX_REPLICAS)
+
+
+def test_a_pause_overrules_every_bound():
+    assert [World(paused_at=at, max_replicas=3).run(20, rate=5)[-1].replicas for at in (0, 7)] == [0, 7]

@@ -1,0 +1,177 @@
+"""Timelines in which something is broken, and more pods would not mend it."""
+
+import math
+
+import pytest
+
+from queuescaler.scaling.decision import Reason, Trouble
+from queuescaler.scaling.sample import Problem, Unknown
+from queuescaler.scaling.scaler import Scaler
+from queuescaler.scaling.settings import Guesses
+from tests.support.world import MINUTES, World, counts, troubles
+
+UNREACHABLE = Unknown(Problem.REDIS_UNREACHABLE, "")
+
+
+def settled(**settings):
+    world = World(replicas=9, **settings)
+    world.run(10 * MINUTES, rate=7.5)
+    assert world.replicas in (8, 9)
+    return world
+
+
+@pytest.mark.parametrize("fault", [{"job": math.inf}, {"consuming": False}], ids=["hung in a job", "not reading"])
+def test_ready_workers_that_finish_nothing_are_stalled_and_not_multiplied(fault):
+    world = settled().set(**fault)
+
+    decisions = world.run(30 * MINUTES, rate=7.5)
+
+    assert max(counts(decisions)) <= 12
+    assert troubles(decisions[20:]) == {Trouble.WORKERS_STALLED}
+    assert world.last.estimates.service_rate > 0.5
+
+
+@pytest.mark.parametrize("fault", [{"job": math.inf}, {"consuming": False}], ids=["hung in a job", "not reading"])
+def test_workers_that_never_finished_anything_are_stalled_too(fault):
+    world = World().set(**fault)
+
+    decisions = world.run(30 * MINUTES, rate=5)
+
+    assert max(counts(decisions)) <= 4
+    assert world.last.alarm.trouble is Trouble.WORKERS_STALLED
+
+
+def test_after_a_stall_the_backlog_is_drained():
+    world = settled()
+    world.set(consuming=False).run(3 * MINUTES, rate=7.5)
+
+    world.set(consuming=True).run(3 * MINUTES, rate=7.5)
+
+    assert len(world.waiting) < 100
+    assert world.last.alarm is None
+
+
+def test_jobs_that_suddenly_take_ten_minutes_look_stalled_only_until_that_is_learned():
+    world = World(replicas=2, drain_time=30 * MINUTES)
+    world.run(10 * MINUTES, rate=1)
+
+    decisions = world.set(job=10 * MINUTES).run(120 * MINUTES, rate=0.02)
+
+    assert Trouble.WORKERS_STALLED not in troubles(decisions[60 * MINUTES // 2 :])
+    assert world.last.estimates.service_rate == pytest.approx(1 / 600, rel=0.25)
+
+
+def test_pods_that_never_become_ready_are_not_followed_by_more():
+    world = settled().set(startup=math.inf)
+
+    decisions = world.run(30 * MINUTES, rate=15)
+
+    assert max(counts(decisions)) <= 30
+    assert len(set(counts(decisions[60:]))) == 1
+    assert world.last.alarm.trouble is Trouble.PODS_NOT_READY
+
+
+def test_one_pod_that_never_becomes_ready_does_not_block_the_rest():
+    world = settled()
+    world.pods[0].ready_at = math.inf
+    world.run(15 * MINUTES, rate=7.5)
+
+    world.run(10 * MINUTES, rate=25)
+
+    assert len(world.waiting) < 500
+    assert world.last.estimates.startup < 30
+
+
+def test_a_downstream_limit_sends_the_fleet_back_to_the_knee_and_is_tried_again_later():
+    world = settled().set(downstream_slots=12)
+
+    decisions = world.run(8 * MINUTES, rate=16)
+
+    assert max(counts(decisions)) < 40
+    assert 12 <= world.replicas <= 14
+    assert (world.last.reason, world.last.alarm.trouble) == (Reason.SCALING_INEFFECTIVE, Trouble.SCALING_INEFFECTIVE)
+    assert max(counts(world.run(20 * MINUTES, rate=16))) < 40, "a retry is no stampede"
+    world.set(downstream_slots=math.inf).run(20 * MINUTES, rate=16)
+    assert len(world.waiting) < 300
+
+
+def test_an_entry_left_by_a_dead_consumer_is_abandoned_and_adds_no_replicas():
+    world, control = settled(), settled()
+    world.left_pending = [-5000]
+
+    assert counts(world.run(10 * MINUTES, rate=7.5)) == counts(control.run(10 * MINUTES, rate=7.5))
+    assert world.last.abandoned == 1
+
+
+def test_abandoned_entries_keep_one_pod_awake_and_no_more():
+    world = World(replicas=0, min_replicas=0, service_rate=1 / 600).set(left_pending=[-5000] * 20)
+
+    decisions = world.run(60 * MINUTES)
+
+    assert set(counts(decisions)) == {1}
+    assert not troubles(decisions)
+
+
+def test_failed_messages_that_stay_pending_do_not_spoil_the_service_rate():
+    world = settled()
+    world.left_pending = [world.now] * 50
+
+    world.run(15 * MINUTES, rate=7.5)
+
+    assert world.replicas in (8, 9)
+    assert world.last.estimates.service_rate == pytest.approx(1, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    "upset",
+    [
+        lambda world: world.set(arrived=0, completed=0),
+        lambda world: world.run(10 * MINUTES, rate=7.5, sampled=False),
+        lambda world: world.set(scaler=Scaler(Guesses())),
+        lambda world: world.set(scaler=Scaler(Guesses(service_rate=1))),
+    ],
+    ids=["counters reset", "a 10-minute gap", "a restart", "a restart with a status"],
+)
+def test_a_break_in_the_samples_gives_no_false_burst_and_no_scale_down_on_an_empty_history(upset):
+    world = settled()
+    before = world.replicas
+
+    upset(world)
+
+    assert min(counts(world.run(28, rate=7.5))) == before
+    assert set(counts(world.run(5 * MINUTES, rate=7.5))) <= {7, 8, 9}
+
+
+def test_unknown_is_never_zero():
+    world = settled(min_replicas=0)
+    before = world.replicas
+
+    for _ in range(300):
+        world.run(2, sampled=False)
+        assert world.decide(UNREACHABLE).replicas == before
+
+    assert world.last.reason is Reason.UNMEASURED
+
+
+@pytest.mark.parametrize("fallback", [0, 3])
+def test_fallback_replicas_apply_after_30_seconds_even_from_zero(fallback):
+    world = World(replicas=0, min_replicas=0, fallback_replicas=fallback)
+
+    for _ in range(16):
+        world.run(2, sampled=False)
+        world.decide(UNREACHABLE)
+
+    assert counts(world.decisions) == [0] * 15 + [fallback]
+
+
+@pytest.mark.parametrize("shows_losses", [True, False], ids=["with proof", "with none"])
+def test_trimmed_messages_are_not_completions(shows_losses):
+    world = settled().set(cap=60, shows_losses=shows_losses)
+
+    decisions = world.run(5 * MINUTES, rate=30)
+    lost = world.lost
+    world.run(5 * MINUTES, rate=30)
+
+    assert Trouble.MESSAGES_LOST in troubles(decisions)
+    assert world.last.estimates.service_rate == pytest.approx(1, rel=0.1)
+    assert world.lost - lost < 0.02 * 30 * 5 * MINUTES

@@ -1,0 +1,55 @@
+import pytest
+
+from queuescaler.scaling.decision import Trouble
+from queuescaler.scaling.settings import Guesses
+from tests.support.world import MINUTES, World, counts, troubles
+
+
+@pytest.mark.parametrize("guesses", [Guesses(), Guesses(service_rate=1 / 420)], ids=["unknown", "known"])
+@pytest.mark.parametrize("quiet_before", [0, 10, 600])
+def test_four_7_minute_jobs_in_flight_and_nothing_waiting_keep_exactly_four_replicas(guesses, quiet_before):
+    world = World(replicas=4, guesses=guesses, min_replicas=4).set(job=7 * MINUTES)
+    world.run(quiet_before)
+    world.settings = World().settings
+    world.send(4)
+
+    decisions = world.run(6 * MINUTES)
+
+    assert set(counts(decisions)) == {4}
+    assert not troubles(decisions)
+    assert world.run(4 * MINUTES)[-1].replicas == 1
+
+
+def test_a_message_does_not_wait_for_long_jobs_that_began_together():
+    world = World(replicas=20, service_rate=1 / 420, guesses=Guesses(startup=15)).set(job=7 * MINUTES)
+    world.send(20)
+    world.run(MINUTES)
+
+    world.send(1)
+    world.run(2 * MINUTES)
+
+    assert len(world.waits) == 21
+    assert max(world.waits) < 60
+    assert world.replicas == 21
+
+
+def test_a_first_10_minute_job_on_a_node_that_took_5_minutes_is_no_fault_and_is_scaled_for():
+    world = World(replicas=0, min_replicas=0, drain_time=30 * MINUTES).set(job=10 * MINUTES, startup=5 * MINUTES)
+    world.send(12)
+
+    decisions = world.run(45 * MINUTES)
+
+    assert not troubles(decisions) & {Trouble.WORKERS_STALLED, Trouble.PODS_NOT_READY}
+    assert max(counts(decisions[: 14 * MINUTES // 2])) > 1, "before any job has finished"
+    assert len(world.waits) == 12
+    assert max(world.waits) < 30 * MINUTES
+
+
+def test_a_hint_of_the_job_length_sizes_the_first_batch_at_once():
+    world = World(replicas=0, min_replicas=0, guesses=Guesses(service_rate=1 / 3600)).set(job=3600)
+    world.send(30)
+
+    decisions = world.run(50 * MINUTES)
+
+    assert set(counts(decisions)) == {30}
+    assert not troubles(decisions)

@@ -1,0 +1,99 @@
+"""Timelines in which little should happen."""
+
+import pytest
+
+from queuescaler.scaling.decision import Reason
+from queuescaler.scaling.sample import Fleet, Reading, Sample
+from queuescaler.scaling.scaler import Scaler
+from queuescaler.scaling.settings import Guesses, Settings
+from tests.support.world import MINUTES, World, changes, counts, troubles
+
+
+@pytest.mark.parametrize(
+    ("rate", "job", "slots"), [(3.5, 1, 1), (17.5, 0.2, 1), (10.5, 1, 1), (200, 0.02, 1), (23, 2, 10)]
+)
+def test_steady_load_for_30_minutes_makes_at_most_a_few_changes_after_settling(rate, job, slots):
+    world = World(replicas=30).set(job=job, slots=slots)
+    world.run(10 * MINUTES, rate)
+
+    settled = world.run(30 * MINUTES, rate)
+
+    assert changes(settled) <= 4
+    assert max(counts(settled)) <= 1.15 * rate * job / slots + 1.5
+    assert not troubles(settled)
+
+
+@pytest.mark.parametrize("guesses", [Guesses(), Guesses(service_rate=100)], ids=["learned", "restored"])
+def test_fast_jobs_an_hour_of_trickle_and_then_200_messages_still_need_one_replica(guesses):
+    world = World(guesses=guesses).set(job=0.01)
+    world.run(60 * MINUTES, rate=0.1)
+
+    world.send(200)
+    world.decide(world.reading())
+
+    assert set(counts(world.decisions + world.run(2 * MINUTES))) == {1}
+
+
+def test_the_service_rate_survives_an_idle_spell():
+    world = World(min_replicas=0).set(job=0.5)
+    world.run(5 * MINUTES, rate=5)
+
+    world.run(120 * MINUTES)
+
+    assert world.replicas == 0
+    assert world.last.estimates.service_rate == pytest.approx(2, rel=0.1)
+
+
+def test_throughput_per_pod_is_not_taken_for_the_service_rate_of_idle_pods():
+    world = World(replicas=20, min_replicas=20).set(job=0.2)
+
+    world.run(5 * MINUTES, rate=10)
+
+    assert world.last.estimates.service_rate == pytest.approx(5, rel=0.15)
+
+
+@pytest.mark.parametrize("habit", [{"slots": 20, "job": 4}, {"noack": True, "job": 0.2}], ids=["concurrent", "noack"])
+def test_pods_whose_busy_time_is_hidden_are_still_sized_right(habit):
+    world = World(replicas=12).set(**habit)
+
+    world.run(15 * MINUTES, rate=22)
+
+    assert world.replicas in (5, 6)
+    assert world.last.estimates.service_rate == pytest.approx(5, rel=0.2)
+    assert max(world.waits) < 60
+
+
+def test_target_utilization_keeps_spare_pods():
+    world = World(target_utilization=60, service_rate=1)
+
+    world.run(10 * MINUTES, rate=6.3)
+
+    assert world.replicas in (11, 12)
+    assert world.last.reason in (Reason.TARGET_UTILIZATION, Reason.HOLDING)
+
+
+def test_a_start_slower_than_the_drain_time_holds_headroom_and_says_so():
+    world = World(replicas=20, drain_time=10, guesses=Guesses(startup=40)).set(startup=40)
+
+    decisions = world.run(10 * MINUTES, rate=20)
+
+    assert min(counts(decisions[60:])) >= 22
+    assert any("longer than drainTime" in each.message for each in decisions if each.reason is Reason.HEADROOM)
+
+
+def test_scale_down_waits_for_the_given_delay():
+    world = World(replicas=10, scale_down_delay=300)
+    world.run(10 * MINUTES, rate=9)
+
+    assert min(counts(world.run(290))) >= 9
+    assert counts(world.run(60))[-1] == 1
+
+
+def test_the_message_is_a_sum_that_can_be_checked_by_hand():
+    scaler, settings = Scaler(Guesses(startup=10)), Settings(drain_time=60, max_replicas=50, service_rate=50)
+
+    for step in range(200):
+        queue = Reading(waiting=4000, in_flight=4, oldest_age=20, arrived=4000 + 400 * step, completed=400 * step)
+        decision = scaler.decide(Sample(2 * step, queue, Fleet(4, 4)), settings)
+
+    assert decision.message == "(200/s arriving + 4000 waiting / 5m) / 50/s a pod = 4.27 pods, so 5."
