@@ -1,0 +1,121 @@
+"""Clients, shared between all who use the same endpoint."""
+
+import asyncio
+import tempfile
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from redis.asyncio import BlockingConnectionPool, Connection, Redis, RedisCluster, SSLConnection
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+from redis.exceptions import AuthenticationError, RedisError
+
+from queuescaler.scaling.sample import Problem, UnmeasurableError
+from queuescaler.streams.endpoint import Endpoint
+
+TIMEOUT = 5.0  # seconds for a whole reading
+SENTINEL_TIMEOUT = 1.0  # so that a silent sentinel leaves time for the next
+CONNECTIONS = 32  # per endpoint
+
+Client = Redis | RedisCluster
+
+
+class Server:
+    """One endpoint's connections. Where there are sentinels, they lead to whichever node is the primary now."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._clients: dict[Endpoint, Client] = {}
+        self._sentinels = list(endpoint.sentinels)
+        self._files: tempfile.TemporaryDirectory[str] | None = None
+
+    async def primary(self) -> Client:
+        """Asks on every call: after a failover, the old primary answers as if nothing had happened."""
+        if not self._sentinels:
+            return self._client(self._endpoint)
+        refusal = UnmeasurableError(Problem.REDIS_UNREACHABLE, "No sentinel answered with a primary for masterName.")
+        for sentinel in list(self._sentinels):
+            try:
+                async with asyncio.timeout(SENTINEL_TIMEOUT):
+                    command = ("SENTINEL", "GET-MASTER-ADDR-BY-NAME", self._endpoint.master_name)
+                    address = await self._client(sentinel).execute_command(*command)
+                if address:
+                    return self._client(replace(self._endpoint, host=address[0].decode(), port=int(address[1])))
+            except AuthenticationError:
+                refusal = UnmeasurableError(Problem.AUTH_FAILED, "A sentinel refused sentinel.passwordFrom.")
+            except (RedisError, OSError):
+                pass
+            self._sentinels.remove(sentinel)
+            self._sentinels.append(sentinel)
+        raise refusal
+
+    async def close(self) -> None:
+        for client in self._clients.values():
+            await client.aclose()
+        if self._files:
+            self._files.cleanup()
+
+    def _client(self, node: Endpoint) -> Client:
+        if node not in self._clients:
+            self._clients[node] = self._connect(node)
+        return self._clients[node]
+
+    def _connect(self, node: Endpoint) -> Client:
+        options: dict[str, Any] = {
+            "host": node.host,
+            "port": node.port,
+            "username": node.username,
+            "password": node.password,
+            "protocol": 2,  # so that an old server gets as far as being told that it is too old
+            "driver_info": None,  # or CLIENT SETINFO would be one more command to allow
+            "socket_timeout": None,  # the reading as a whole has a deadline
+            "socket_connect_timeout": TIMEOUT / 2,
+        }
+        if node.tls:
+            options |= {
+                "ssl_ca_certs": self._file("ca", node.tls.ca),
+                "ssl_certfile": self._file("cert", node.tls.cert),
+                "ssl_keyfile": self._file("key", node.tls.key),
+                "ssl_password": "",  # or OpenSSL would ask the terminal about an encrypted key
+            }
+        if node.cluster:
+            options.pop("ssl_password", None)
+            return RedisCluster(ssl=bool(node.tls), require_full_coverage=False, retry=Retry(NoBackoff(), 2), **options)
+        pool = BlockingConnectionPool(
+            max_connections=CONNECTIONS,
+            timeout=None,
+            connection_class=SSLConnection if node.tls else Connection,
+            db=node.database,
+            retry=Retry(NoBackoff(), 0),
+            **options,
+        )
+        return Redis.from_pool(pool)
+
+    def _file(self, name: str, pem: bytes | None) -> str | None:
+        """Python's ssl reads a key only from a file."""
+        if pem is None:
+            return None
+        self._files = self._files or tempfile.TemporaryDirectory(prefix="queuescaler-")
+        path = Path(self._files.name, name)
+        path.write_bytes(pem)
+        return str(path)
+
+
+class Connections:
+    def __init__(self) -> None:
+        self._servers: dict[Endpoint, Server] = {}
+        self._users: Counter[Endpoint] = Counter()
+
+    def acquire(self, endpoint: Endpoint) -> Server:
+        if not self._users[endpoint]:
+            self._servers[endpoint] = Server(endpoint)
+        self._users[endpoint] += 1
+        return self._servers[endpoint]
+
+    async def release(self, endpoint: Endpoint) -> None:
+        self._users[endpoint] -= 1
+        if not self._users[endpoint]:
+            del self._users[endpoint]
+            await self._servers.pop(endpoint).close()

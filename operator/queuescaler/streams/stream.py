@@ -1,0 +1,114 @@
+"""Turns one stream's snapshots into readings."""
+
+import bisect
+from dataclasses import dataclass
+
+from queuescaler.scaling.sample import Reading
+from queuescaler.streams import snapshot as snapshots
+from queuescaler.streams.connections import Client
+from queuescaler.streams.holders import Holders
+from queuescaler.streams.snapshot import Snapshot, Window
+from queuescaler.streams.waiting import Count, WaitingCounter, plain_count
+
+EARLIEST_TIME = 1_500_000_000  # 2017, before streams existed: an earlier id is a counter
+CLOCK_SKEW = 60.0  # seconds by which a producer's own ids may be ahead of the server
+
+
+@dataclass(frozen=True, slots=True)
+class _Counted:
+    snapshot: Snapshot
+    count: Count
+
+    @property
+    def position(self) -> int:
+        return self.snapshot.added - self.count.waiting
+
+
+class StreamSampler:
+    def __init__(self, stream: str, group: str) -> None:
+        self.stream, self.group = stream, group
+        self._counter = WaitingCounter(stream)
+        self._holders = Holders(stream, group)
+        self._previous: _Counted | None = None
+        self._epoch = self._lost = self._completed = 0
+
+    @property
+    def improving(self) -> bool:
+        return self._previous is not None and self._previous.count.improving
+
+    def start_over(self) -> None:
+        self._previous = None
+        self._counter.start_over()
+
+    async def read(self, client: Client) -> Reading:
+        snapshot = await self._snapshot(client)
+        if self._previous and _went_backwards(self._previous.snapshot, snapshot):
+            self.start_over()
+        now = _Counted(snapshot, await self._counter.count(client, snapshot))
+        held = await self._holders.read(client, snapshot)
+
+        before, self._previous = self._previous, now
+        if before and not before.count.improving:
+            self._lost += _lost_between(before, now)
+            # An estimate can step back. Holding the total until it catches up lets such errors cancel.
+            self._completed = max(self._completed, now.position - snapshot.in_flight - self._lost)
+        else:
+            self._epoch += 1
+            self._completed = now.position - snapshot.in_flight - self._lost
+        return Reading(
+            waiting=now.count.waiting,
+            in_flight=snapshot.in_flight,
+            oldest_age=_oldest_age(snapshot) if now.count.waiting else None,
+            arrived=snapshot.added,
+            completed=self._completed,
+            lost=self._lost,
+            epoch=self._epoch,
+            held=held,
+            estimated=not now.count.exact,
+            overrun=before is not None and _overrun(before, now),
+        )
+
+    async def _snapshot(self, client: Client) -> Snapshot:
+        """An empty queue, the usual case, takes one round trip."""
+        snapshot = await snapshots.take(client, self.stream, self.group)
+        while plain_count(snapshot) is None:
+            window = Window(snapshot.cursor, self._counter.window_size(snapshot))
+            snapshot = await snapshots.take(client, self.stream, self.group, window)
+            if snapshot.cursor >= window.after:  # or else the group was rewound meanwhile
+                break
+        return snapshot
+
+
+def _went_backwards(before: Snapshot, after: Snapshot) -> bool:
+    """The stream was made anew, the group was rewound, or a replica that was behind took over."""
+    return after.added < before.added or after.cursor < before.cursor or after.last_generated < before.last_generated
+
+
+def _oldest_age(snapshot: Snapshot) -> float | None:
+    assert snapshot.first
+    past_cursor = snapshot.tail[bisect.bisect_right(snapshot.tail, snapshot.cursor) :]
+    # Workers that outran the whole tail between two round trips are so fast that the cursor's own age will do.
+    oldest = past_cursor[0] if past_cursor else max(snapshot.first, snapshot.cursor)
+    added_at = oldest.milliseconds / 1000
+    return max(0, snapshot.now - added_at) if EARLIEST_TIME < added_at < snapshot.now + CLOCK_SKEW else None
+
+
+def _lost_between(before: _Counted, after: _Counted) -> int:
+    """Entries that stopped waiting, and that Redis shows were not read."""
+    old, new = before.snapshot, after.snapshot
+    if not (before.count.exact and after.count.exact):
+        return 0
+    if new.cursor == old.cursor:
+        read = 0
+    elif old.entries_read is not None and new.entries_read is not None and new.entries_read > old.entries_read:
+        read = new.entries_read - old.entries_read
+    else:
+        return 0
+    return max(0, min(after.position - before.position - read, new.removed - old.removed))
+
+
+def _overrun(before: _Counted, after: _Counted) -> bool:
+    """Newer servers count trimmed entries as read once the cursor passes them, so a loss can leave no proof."""
+    old, new = before.snapshot, after.snapshot
+    trimmed = new.removed > old.removed and new.last_deleted == old.last_deleted
+    return trimmed and after.count.waiting > 0 and new.removed > before.position

@@ -1,0 +1,46 @@
+"""Filling and sampling the stream "jobs", whose group is "workers"."""
+
+from contextlib import aclosing
+from functools import partial
+
+from queuescaler.spec import Redis
+from queuescaler.streams.connections import Connections
+from queuescaler.streams.endpoint import resolve
+from queuescaler.streams.sampler import Sampler
+
+
+def sampling(url=None, secrets=None, connections=None, **fields):
+    """A sampler for the `redis` part of a manifest. Every Secret has the keys of `secrets`."""
+    redis = Redis.model_validate({"url": url, "streams": [{"name": "jobs"}], "group": "workers"} | fields)
+
+    async def read_secret(source):
+        return secrets[source.key]
+
+    return aclosing(Sampler(connections or Connections(), partial(resolve, redis, read_secret, None), redis.groups()))
+
+
+def secret(key):
+    return {"name": "redis", "key": key}
+
+
+def create(client, stream="jobs", group="workers", start="0"):
+    client.xgroup_create(stream, group, start, mkstream=True)
+
+
+def add(client, count, stream="jobs", body=b"x", **trimming):
+    batch = client.pipeline(transaction=False)
+    for _ in range(count):
+        batch.xadd(stream, {"body": body}, **trimming)
+    return batch.execute()
+
+
+def take(client, count, consumer="worker", stream="jobs", group="workers", **options):
+    batches = client.xreadgroup(group, consumer, {stream: ">"}, count=count, **options)
+    return [entry_id for entry_id, _ in batches[0][1]] if batches else []
+
+
+def work(client, count, stream="jobs", group="workers"):
+    ids = take(client, count, stream=stream, group=group)
+    if ids:
+        client.xack(stream, group, *ids)
+    return ids
