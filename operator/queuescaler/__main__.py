@@ -1,0 +1,3 @@
+from queuescaler.cli.main import app
+
+app(prog_name="queuescaler")

@@ -1,0 +1,64 @@
+"""Puts the operator together from kube/ and serving/, which don't know each other."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+
+from queuescaler.kube.access import Access
+from queuescaler.kube.answers import Answers
+from queuescaler.kube.api import connect
+from queuescaler.kube.cache import new_cache
+from queuescaler.kube.controller import Controller
+from queuescaler.kube.installation import Installation
+from queuescaler.kube.registration import Registration
+from queuescaler.kube.watches import Watches
+from queuescaler.kube.workload import Shared
+from queuescaler.serving import external_metrics, monitoring
+from queuescaler.serving.front_proxy import FrontProxy
+from queuescaler.serving.prometheus import Reports
+from queuescaler.serving.server import listening
+
+
+@dataclass(frozen=True)
+class Options:
+    installation: Installation
+    watched_namespaces: Sequence[str]
+    external_metrics: bool
+    issue_certificates: bool
+    host: str | None
+    https_port: int
+    http_port: int
+
+
+async def operate(options: Options) -> None:
+    async with AsyncExitStack() as stack:
+        api = await stack.enter_async_context(connect())
+        cache, proxy = new_cache(), FrontProxy()
+        watches = Watches(api, cache, options.watched_namespaces)
+        install = proxy.install if options.external_metrics else None
+        registration = Registration(api, options.installation, install, issue=options.issue_certificates)
+        shared = Shared(api, cache, serving_metrics=lambda: registration.ours)
+        controller, answers = Controller(shared), Answers(shared)
+
+        def liveness() -> str | None:
+            stalled = controller.stalled()
+            return f"{len(stalled)} loops have stalled, such as that of {stalled[0]}" if stalled else None
+
+        def readiness() -> str | None:
+            return None if registration.settled.is_set() and watches.filled.is_set() else "starting"
+
+        probes = monitoring.application(Reports(shared.latest), liveness=liveness, readiness=readiness)
+        await stack.enter_async_context(listening(probes, options.host, options.http_port))
+        if options.external_metrics:
+            metrics = external_metrics.application(proxy, Access(api).allows, answers.status_of)
+            await stack.enter_async_context(
+                listening(metrics, options.host, options.https_port, proxy.listening_context)
+            )
+
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(watches.run())
+            tasks.create_task(registration.run())
+            await watches.filled.wait()
+            await registration.settled.wait()
+            await controller.run()

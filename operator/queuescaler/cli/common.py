@@ -1,0 +1,57 @@
+"""What the commands share."""
+
+import asyncio
+import contextlib
+import logging
+import signal
+from collections.abc import Coroutine
+from typing import Any, NoReturn
+
+import typer
+from pydantic import ValidationError
+
+from queuescaler import durations
+
+
+def fail(message: str) -> NoReturn:
+    typer.echo(f"error: {message}", err=True)
+    raise typer.Exit(2)
+
+
+def problems_in(error: ValidationError) -> list[str]:
+    """Each as "field: cause", with no value, which may be a secret."""
+    causes = {"extra_forbidden": "unknown field", "missing": "required", "model_type": "must be an object"}
+    problems = []
+    for problem in error.errors():
+        path = ".".join(repr(str(part))[1:-1] for part in problem["loc"])
+        cause = causes.get(problem["type"], problem["msg"].removeprefix("Value error, "))
+        problems.append(f"{path}: {cause}" if path else cause)
+    return problems
+
+
+def duration(text: str) -> float:
+    try:
+        seconds = durations.parse(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+    if not seconds:
+        raise typer.BadParameter("must be longer than 0s")
+    return seconds
+
+
+def log_to_stderr() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    logging.getLogger("queuescaler").setLevel(logging.INFO)
+
+
+def run_until_signalled(work: Coroutine[Any, Any, object]) -> None:
+    """SIGTERM and Ctrl-C cancel it, so that its `finally` blocks run."""
+
+    async def main() -> None:
+        task = asyncio.create_task(work)
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
+        with contextlib.suppress(asyncio.CancelledError):
+            await task
+
+    asyncio.run(main())

@@ -1,0 +1,108 @@
+"""Finds the QueueScaler in a file, and judges it as the API server would."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import typer
+import yaml
+from pydantic import ValidationError
+
+from queuescaler.cli.common import fail, problems_in
+from queuescaler.crd import LONGEST_NAME
+from queuescaler.spec import API_VERSION, KIND, NAME_PATTERN, Spec, parse_spec
+
+LARGEST_FILE = 8 * 1024 * 1024
+DEEPEST = 100
+_TOP_LEVEL = {"apiVersion", "kind", "metadata", "spec", "status"}
+
+FileOption = Annotated[Path, typer.Option("--file", "-f", help="A YAML or JSON file that holds a QueueScaler.")]
+NameOption = Annotated[str | None, typer.Option(help="Which QueueScaler, if the file holds several.")]
+
+
+class Manifest(NamedTuple):
+    namespace: str
+    name: str
+    spec: Spec
+
+
+class _Loader(yaml.CSafeLoader):
+    """Reads scalars as Kubernetes does: 1e-3 is a number, and 2024-01-01, 12:30 and = are text."""
+
+
+_Loader.yaml_implicit_resolvers = {
+    first: [
+        (tag, re.compile(f"(?!.*:)(?:{pattern.pattern})", pattern.flags))
+        for tag, pattern in resolvers
+        if not tag.endswith((":timestamp", ":value"))
+    ]
+    for first, resolvers in yaml.CSafeLoader.yaml_implicit_resolvers.items()
+}
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?[0-9]+(\.[0-9]*)?[eE][-+]?[0-9]+$"), list("-+0123456789")
+)
+
+
+def read_manifest(path: Path, name: str | None) -> Manifest:
+    found = list(_queuescalers(_documents(path)))
+    chosen = [document for document in found if name in (None, _metadata(document).get("name"))]
+    names = ", ".join(repr(_metadata(document).get("name")) for document in found)
+    if not chosen:
+        fail(f"{path} has no {KIND} named {name!r}, only {names}" if found else f"{path} has nothing of kind {KIND}")
+    if len(chosen) > 1:
+        fail(f"{path} has {len(chosen)} QueueScalers ({names}); choose one with --name")
+    return _validate(path, chosen[0])
+
+
+def _documents(path: Path) -> list[Any]:
+    try:
+        with path.open("rb") as file:
+            data = file.read(LARGEST_FILE + 1)
+        if len(data) > LARGEST_FILE:
+            fail(f"{path} is larger than {LARGEST_FILE // 2**20} MiB")
+        depth = 0
+        for event in yaml.parse(data, _Loader):  # the loader recurses in C, and would crash
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > DEEPEST:
+                fail(f"{path} is nested more than {DEEPEST} levels deep")
+        return list(yaml.load_all(data, _Loader))
+    except OSError as error:
+        fail(f"{path}: {error.strerror}")
+    except yaml.MarkedYAMLError as error:
+        where = f"line {error.problem_mark.line + 1}" if error.problem_mark else "its end"
+        fail(f"{path} is not valid YAML or JSON: at {where}, {error.problem} {error.context or ''}".strip())
+    except yaml.reader.ReaderError as error:
+        fail(f"{path} is not UTF-8 text: {error.reason}, at byte {error.position}")
+    except ValueError as error:
+        fail(f"{path} is not valid YAML: {error}")
+
+
+def _queuescalers(documents: Iterable[Any]) -> Iterator[dict[str, Any]]:
+    for document in documents:
+        items = document.get("items") if isinstance(document, dict) else None  # `kubectl get -o yaml` gives a List
+        for item in items if isinstance(items, list) else [document]:
+            if isinstance(item, dict) and item.get("kind") == KIND:
+                yield item
+
+
+def _metadata(document: dict[str, Any]) -> dict[str, Any]:
+    metadata = document.get("metadata")
+    return metadata if isinstance(metadata, dict) else {}
+
+
+def _validate(path: Path, document: dict[str, Any]) -> Manifest:
+    name, namespace = _metadata(document).get("name"), _metadata(document).get("namespace") or "default"
+    problems = [f"{key!r}: unknown field" for key in document if key not in _TOP_LEVEL]
+    if document.get("apiVersion") != API_VERSION:
+        problems.append(f"apiVersion: must be {API_VERSION}")
+    for field, value in (("name", name), ("namespace", namespace)):
+        if not isinstance(value, str) or len(value) > LONGEST_NAME or not re.fullmatch(NAME_PATTERN, value):
+            problems.append(f"metadata.{field}: must be up to {LONGEST_NAME} lower-case letters, digits and hyphens")
+    try:
+        spec = parse_spec(document.get("spec"))
+    except ValidationError as error:
+        problems += problems_in(error)
+    if problems:
+        fail(f"{path}:\n  " + "\n  ".join(problems))
+    return Manifest(namespace, str(name), spec)

@@ -1,0 +1,89 @@
+"""Samples as lines of JSON. docs/recordings.md is the format's definition."""
+
+import json
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from queuescaler.scaling.sample import Fleet, Held, Problem, Reading, Sample, Unknown
+
+Count = Annotated[int, Field(ge=0, le=2**64)]
+Pods = Annotated[int, Field(ge=0, le=1_000_000)]
+Seconds = Annotated[float, Field(ge=0, le=1e12)]
+
+
+class _Line(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, allow_inf_nan=False, validate_by_name=True)
+
+    time: Annotated[float, Field(ge=-1e12, le=1e12)]
+    replicas: Pods
+    ready_replicas: Pods
+    oldest_pod_age_seconds: Seconds | None = None
+
+    def fleet(self) -> Fleet:
+        return Fleet(self.replicas, self.ready_replicas, self.oldest_pod_age_seconds)
+
+
+class _Unmeasured(_Line):
+    problem: Problem
+    message: str = ""
+
+
+class _Measured(_Line):
+    waiting: Count
+    in_flight: Count
+    oldest_age_seconds: Seconds | None = None
+    arrived: Count
+    completed: Annotated[int, Field(ge=-(2**64), le=2**64)]  # a rewound group has entries both waiting and pending
+    busy_consumers: Count | None = None
+    lost: Count = 0
+    epoch: Count = 0
+    estimated: bool = False
+    overrun: bool = False
+    held: list[tuple[str, Seconds, Count]] = []
+
+
+def from_line(line: str) -> Sample:
+    """Raises ValueError."""
+    fields = json.loads(line)
+    if isinstance(fields, dict) and fields.get("problem"):
+        failed = _Unmeasured.model_validate(fields)
+        return Sample(failed.time, Unknown(failed.problem, failed.message), failed.fleet())
+    row = _Measured.model_validate(fields)
+    reading = Reading(
+        oldest_age=row.oldest_age_seconds,
+        held=tuple(Held(*held) for held in row.held),
+        **row.model_dump(
+            include={"waiting", "in_flight", "arrived", "completed", "lost", "epoch", "estimated", "overrun"}
+        ),
+    )
+    return Sample(row.time, reading, row.fleet())
+
+
+def to_line(sample: Sample, time: float) -> str:
+    queue, fleet = sample.queue, sample.fleet
+    common = {
+        "time": round(time, 3),
+        "replicas": fleet.replicas,
+        "readyReplicas": fleet.ready,
+        "oldestPodAgeSeconds": fleet.oldest_pod_age,
+    }
+    if isinstance(queue, Unknown):
+        return json.dumps(common | {"problem": queue.problem, "message": queue.message})
+    return json.dumps(
+        common
+        | {
+            "waiting": queue.waiting,
+            "inFlight": queue.in_flight,
+            "oldestAgeSeconds": queue.oldest_age,
+            "arrived": queue.arrived,
+            "completed": queue.completed,
+            "busyConsumers": len({held.consumer for held in queue.held if held.consumer}),
+            "lost": queue.lost,
+            "epoch": queue.epoch,
+            "estimated": queue.estimated,
+            "overrun": queue.overrun,
+            "held": queue.held,
+        }
+    )

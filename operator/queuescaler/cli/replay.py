@@ -1,0 +1,91 @@
+import json
+import math
+from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, TextIO
+
+import typer
+from pydantic import ValidationError
+
+from queuescaler.cli import recording
+from queuescaler.cli.common import fail, problems_in
+from queuescaler.cli.manifests import FileOption, NameOption, read_manifest
+from queuescaler.loop import Report, guesses_for, settings_for
+from queuescaler.scaling.decision import Decision, Estimates
+from queuescaler.scaling.sample import Sample
+from queuescaler.scaling.scaler import Scaler
+
+LONGEST_LINE = 8 * 1024 * 1024
+
+
+def replay(
+    file: FileOption,
+    samples: Annotated[
+        typer.FileText, typer.Argument(encoding="utf-8-sig", help="One JSON sample a line; - for standard input.")
+    ],
+    plot: Annotated[
+        Path | None, typer.Option(help="Also draw arrivals, age and replicas, to a .png, .svg or .pdf file.")
+    ] = None,
+    name: NameOption = None,
+) -> None:
+    """Read recorded samples, and print the decision for each as a line of JSON.
+
+    \b
+    Example:
+      queuescaler replay -f emails.yaml monday.jsonl --plot monday.png
+    """
+    spec = read_manifest(file, name).spec
+    if plot and not find_spec("matplotlib"):
+        fail("--plot needs matplotlib: install QueueScaler with its [plot] extra")
+    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        fail("--plot must end in .png, .svg or .pdf")
+    scaler, settings, reports = Scaler(guesses_for(spec, Estimates())), settings_for(spec), []
+    for sample in _read(samples):
+        decision = scaler.decide(sample, settings)
+        print(_to_json(sample, decision), flush=True)
+        if plot:
+            reports.append(Report(spec, sample, decision))
+    if plot:
+        from queuescaler.cli.plot import draw
+
+        draw(reports, plot)
+
+
+def _read(samples: TextIO) -> Iterator[Sample]:
+    latest, number = -math.inf, 0
+    try:
+        while line := samples.readline(LONGEST_LINE):
+            number += 1
+            if len(line) == LONGEST_LINE:
+                raise ValueError(f"longer than {LONGEST_LINE // 2**20} MiB")
+            if line.strip():
+                sample = recording.from_line(line)
+                if sample.time < latest:
+                    raise ValueError(f"time goes back from {latest} to {sample.time}")
+                latest = sample.time
+                yield sample
+    except UnicodeDecodeError:
+        fail(f"{samples.name} is not UTF-8 text, from line {number + 1} or soon after")
+    except json.JSONDecodeError as error:
+        fail(f"{samples.name}, line {number}: not one JSON object ({error.msg}, at column {error.pos + 1})")
+    except ValidationError as error:
+        fail(f"{samples.name}, line {number}: {'; '.join(problems_in(error))}")
+    except (ValueError, RecursionError) as error:
+        fail(f"{samples.name}, line {number}: {error}")
+
+
+def _to_json(sample: Sample, decision: Decision) -> str:
+    return json.dumps(
+        {
+            "time": sample.time,
+            "replicas": decision.replicas,
+            "reason": decision.reason,
+            "message": decision.message,
+            "arrivalRate": decision.estimates.arrival_rate,
+            "serviceRate": decision.estimates.service_rate,
+            "startupSeconds": decision.estimates.startup,
+            "abandoned": decision.abandoned,
+            "notKeepingUp": decision.alarm.trouble if decision.alarm else None,
+        }
+    )

@@ -1,0 +1,28 @@
+"""A line for each turn of the loop, as `watch` and `run` print them."""
+
+import time
+
+from queuescaler.durations import show
+from queuescaler.loop import Report
+from queuescaler.scaling.decision import figure
+from queuescaler.scaling.sample import Unknown
+
+_ROW = "{:<9} {:>9} {:>9} {:>7} {:>8} {:>10} {:>8} {:>8}  {}"
+HEADER = _ROW.format("TIME", "WAITING", "IN FLIGHT", "OLDEST", "IN/S", "PER POD/S", "WORKERS", "DESIRED", "REASON")
+
+
+def row(report: Report) -> str:
+    queue, decision = report.sample.queue, report.decision
+    rates = (
+        "?" if rate is None else figure(rate)
+        for rate in (decision.estimates.arrival_rate, decision.estimates.service_rate)
+    )
+    if isinstance(queue, Unknown):
+        counts, remark = ("?", "?", "?"), f"{queue.problem}: {queue.message}"
+    else:
+        age = "-" if queue.oldest_age is None else show(queue.oldest_age)
+        counts = (f"{'~' * queue.estimated}{queue.waiting}", str(queue.in_flight), age)
+        remark = f"{decision.alarm.trouble}: {decision.alarm.message}" if decision.alarm else decision.reason
+        if len(queue.shares) > 1:  # repr() keeps escape codes in a name from reaching the terminal
+            remark += "  " + ", ".join(f"{share.stream!r}: {share.problem or share.waiting}" for share in queue.shares)
+    return _ROW.format(time.strftime("%X"), *counts, *rates, report.sample.fleet.ready, decision.replicas, remark)

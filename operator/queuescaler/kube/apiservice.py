@@ -1,0 +1,82 @@
+"""A cluster has room for one external-metrics server. We take the place only if it is free."""
+
+import base64
+import logging
+
+from queuescaler.kube.api import Api
+from queuescaler.kube.installation import Installation
+from queuescaler.kube.resources import APISERVICES, CLUSTERROLES, Object
+
+GROUP, VERSION = "external.metrics.k8s.io", "v1beta1"
+PATH = APISERVICES.path(name=f"{VERSION}.{GROUP}")
+_END = b"-----END CERTIFICATE-----\n"
+
+log = logging.getLogger(__name__)
+
+
+async def claim(api: Api, installation: Installation, authority: bytes) -> bool:
+    """Whether the APIService leads to us. If so, it trusts `authority` on return."""
+    found = await api.find(PATH)
+    if found is None:
+        role = await api.get(CLUSTERROLES.path(name=installation.cluster_role))
+        await api.apply(PATH, _manifest(installation, role, authority))
+        log.info("registered the external metrics API")
+        return True
+    if not _leads_to(found, installation):
+        await _disown(api, found, installation)
+        return False
+    trusted = base64.b64decode(found["spec"].get("caBundle", ""))
+    if authority not in trusted:
+        # The newest of the earlier CAs stays, for a replica that has not yet seen the new certificate.
+        previous = b"".join(trusted.partition(_END)[:2])
+        await _change(api, found, {"spec": {"caBundle": base64.b64encode(authority + previous).decode()}})
+    return True
+
+
+async def withdraw(api: Api, installation: Installation) -> None:
+    """Removes ours, if an earlier setting made one. Left unanswered, it would block namespace deletion."""
+    found = await api.find(PATH)
+    if found and _leads_to(found, installation):
+        await api.delete(PATH, found["metadata"]["uid"])
+    elif found:
+        await _disown(api, found, installation)
+
+
+def _manifest(installation: Installation, role: Object, authority: bytes) -> Object:
+    """Owned by the chart's ClusterRole, so that uninstalling removes it."""
+    owner = {"apiVersion": role["apiVersion"], "kind": role["kind"]} | {
+        key: role["metadata"][key] for key in ("name", "uid")
+    }
+    return {
+        "apiVersion": APISERVICES.api_version,
+        "kind": "APIService",
+        "metadata": {"name": f"{VERSION}.{GROUP}", "ownerReferences": [owner]},
+        "spec": {
+            "group": GROUP,
+            "version": VERSION,
+            "groupPriorityMinimum": 100,
+            "versionPriority": 100,
+            "service": {"namespace": installation.namespace, "name": installation.name, "port": 443},
+            "caBundle": base64.b64encode(authority).decode(),
+        },
+    }
+
+
+def _leads_to(found: Object, installation: Installation) -> bool:
+    service = found["spec"].get("service") or {}
+    return (service.get("namespace"), service.get("name")) == (installation.namespace, installation.name)
+
+
+async def _disown(api: Api, found: Object, installation: Installation) -> None:
+    """Someone took ours over. Uninstalling us must not delete what is now theirs."""
+    owners = found["metadata"].get("ownerReferences", [])
+    others = [owner for owner in owners if owner["name"] != installation.cluster_role]
+    if others != owners:
+        await _change(api, found, {"metadata": {"ownerReferences": others or None}})
+        log.warning("another server has taken over the external metrics API")
+
+
+async def _change(api: Api, found: Object, patch: Object) -> None:
+    """Only if it is still as we saw it."""
+    metadata = patch.get("metadata", {}) | {"resourceVersion": found["metadata"]["resourceVersion"]}
+    await api.merge(PATH, patch | {"metadata": metadata})

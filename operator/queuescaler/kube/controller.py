@@ -1,0 +1,123 @@
+"""One loop for each QueueScaler, started again whenever what the user asked for changes."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Coroutine
+from contextlib import aclosing
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from pydantic import ValidationError
+
+from queuescaler.kube.queuescaler import QueueScaler
+from queuescaler.kube.resources import QUEUESCALERS, Object
+from queuescaler.kube.secrets import Secrets
+from queuescaler.kube.waking import wake
+from queuescaler.kube.workload import ClusterWorkload, Shared
+from queuescaler.loop import ActionError, Loop
+from queuescaler.reporting import Key, learned_from
+from queuescaler.scaling.decision import Estimates
+from queuescaler.spec import PAUSE_ANNOTATION
+from queuescaler.status import Status
+from queuescaler.streams.connections import Connections
+from queuescaler.streams.endpoint import resolve
+from queuescaler.streams.sampler import Sampler
+
+STALLED_AFTER = 600.0  # seconds; every wait in a turn has a far shorter timeout
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Running:
+    scaler: QueueScaler
+    loop: Loop
+    task: asyncio.Task[None]
+
+    def serves(self, found: Object) -> bool:
+        metadata, scaler = found["metadata"], self.scaler
+        pause = metadata["annotations"].get(PAUSE_ANNOTATION)
+        return (metadata["uid"], metadata["generation"], pause) == (scaler.uid, scaler.generation, scaler.pause)
+
+
+class Controller:
+    def __init__(self, shared: Shared) -> None:
+        self._shared, self._store = shared, shared.cache[QUEUESCALERS]
+        self._connections = Connections()
+        self._running: dict[Key, _Running] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    async def run(self) -> None:
+        """Until it is cancelled."""
+        try:
+            self._store.on_change = self._reconcile
+            for key in self._store:
+                self._reconcile(key)
+            await asyncio.Future()
+        finally:
+            self._store.on_change = lambda key: None
+            self._running.clear()
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+            self._shared.latest.clear()
+
+    def stalled(self) -> list[Key]:
+        now = time.monotonic()
+        return [key for key, running in self._running.items() if now - running.loop.turned_at > STALLED_AFTER]
+
+    def _reconcile(self, key: Key) -> None:
+        found, old = self._store.get(key), self._running.get(key)
+        if old and found and old.serves(found):
+            return
+        if old:
+            self._running.pop(key).task.cancel()
+        try:
+            scaler = QueueScaler.parse(found) if found else None
+        except ValidationError as error:
+            log.error("%s is left alone, because the installed CRD let an invalid spec through: %s", key, error)
+            scaler = None
+        if old and (scaler is None or (scaler.uid, scaler.target) != (old.scaler.uid, old.scaler.target)):
+            self._shared.latest.pop(key, None)
+            self._spawn(self._let_go(old.scaler))
+        if scaler and found:
+            self._start(scaler, _carried_over(scaler, old, found))
+
+    def _start(self, scaler: QueueScaler, learned: Estimates) -> None:
+        redis, namespace = scaler.spec.redis, scaler.key.namespace
+        locate = partial(resolve, redis, Secrets(self._shared.api, namespace).read, namespace)
+        sampler = Sampler(self._connections, locate, redis.groups())
+        workload = ClusterWorkload(self._shared, scaler)
+        loop = Loop(str(scaler.key), scaler.spec, sampler, workload, learned, scaler.paused_at)
+
+        async def run() -> None:
+            async with aclosing(sampler):
+                await loop.run()
+
+        self._running[scaler.key] = _Running(scaler, loop, self._spawn(run()))
+
+    async def _let_go(self, scaler: QueueScaler) -> None:
+        heirs = self._store.scaling(scaler.target)
+        if any(heir["spec"].get("mode") != "Advise" for heir in heirs):
+            return
+        try:
+            await wake(self._shared.api, self._shared.cache, scaler)
+        except ActionError as error:
+            log.warning("%s: its target may be left asleep: %s", scaler.key, error)
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+
+def _carried_over(scaler: QueueScaler, old: _Running | None, found: Object) -> Estimates:
+    """μ survives a restart and an edit, unless the edit says that the workers are other ones."""
+    if old is None:
+        return learned_from(Status.model_validate(found["status"]))
+    before, after = old.scaler, scaler
+    same = (before.uid, before.target, before.spec.workers) == (after.uid, after.target, after.spec.workers)
+    return old.loop.learned if same else Estimates()

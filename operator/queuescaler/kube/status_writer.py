@@ -1,0 +1,67 @@
+"""Writes a status at once when it says something new, and otherwise at a slow beat that all QueueScalers share."""
+
+import asyncio
+import time
+from http import HTTPStatus
+
+from queuescaler.kube.api import Api, ApiError
+from queuescaler.kube.cache import Store
+from queuescaler.kube.queuescaler import QueueScaler
+from queuescaler.kube.resources import QUEUESCALERS
+from queuescaler.status import Status
+
+ROUTINE_PER_SECOND = 3
+BEAT = 30.0
+IDLE_BEAT = 300.0
+AT_ONCE = 8  # writes in progress, so that a thousand changes leave connections for the Lease
+
+
+class Pace:
+    """Hands out the moments for routine writes, first come first served."""
+
+    def __init__(self) -> None:
+        self.in_progress = asyncio.Semaphore(AT_ONCE)
+        self._next = 0.0
+
+    def reserve(self, now: float) -> float:
+        self._next = max(now, self._next + 1 / ROUTINE_PER_SECOND)
+        return self._next
+
+
+def news_in(status: Status) -> object:
+    conditions = [(condition.type, condition.status, condition.reason) for condition in status.conditions]
+    return status.desired_replicas, status.current_replicas, status.observed_generation, conditions
+
+
+def is_idle(status: Status) -> bool:
+    return not (status.waiting or status.in_flight or status.arrival_rate)
+
+
+class StatusWriter:
+    def __init__(self, api: Api, store: Store, pace: Pace, scaler: QueueScaler) -> None:
+        self._api, self._store, self._pace, self._scaler = api, store, pace, scaler
+        self.written = Status.model_validate((store.get(scaler.key) or {}).get("status", {}))
+        self._written_at = time.monotonic()
+        self._turn: float | None = None
+
+    async def write_if_due(self, status: Status) -> None:
+        if news_in(status) == news_in(self.written) and not self._is_our_turn(status):
+            return
+        try:
+            async with self._pace.in_progress:
+                path = QUEUESCALERS.path(*self._scaler.key, "status")
+                await self._api.merge(path, {"status": status.model_dump(by_alias=True)})
+        except ApiError as error:
+            self._turn = None
+            if error.code == HTTPStatus.NOT_FOUND:  # the watch missed its deletion
+                self._store.drop(self._scaler.key, self._scaler.uid)
+            raise
+        self.written, self._written_at, self._turn = status, time.monotonic(), None
+
+    def _is_our_turn(self, status: Status) -> bool:
+        now = time.monotonic()
+        if self._turn is None:
+            if now - self._written_at < (IDLE_BEAT if is_idle(status) and is_idle(self.written) else BEAT):
+                return False
+            self._turn = self._pace.reserve(now)
+        return now >= self._turn

@@ -1,0 +1,22 @@
+"""A target that we put to sleep must not stay so when nothing is left to wake it."""
+
+import logging
+
+from queuescaler.kube.api import Api
+from queuescaler.kube.cache import Cache
+from queuescaler.kube.conflicts import rival_of
+from queuescaler.kube.queuescaler import QueueScaler
+from queuescaler.kube.target import Target
+
+log = logging.getLogger(__name__)
+
+
+async def wake(api: Api, cache: Cache, scaler: QueueScaler) -> None:
+    """A pause at zero is the user's own choice, and stays."""
+    if scaler.spec.mode == "Advise" or scaler.pause is not None or rival_of(scaler, cache):
+        return
+    target = Target(api, cache, scaler.key.namespace, scaler.spec.scale_target_ref)
+    scale = await target.read()
+    if scale and scale.replicas == 0:
+        await target.write(1)
+        log.info("%s: woke %s, which is no longer scaled", scaler.key, target)

@@ -1,0 +1,140 @@
+"""Carries out one QueueScaler's decisions. The HPA scales the target, and we cover its blind spots."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from queuescaler.kube import hpa
+from queuescaler.kube.api import Api
+from queuescaler.kube.cache import Cache
+from queuescaler.kube.conflicts import rival_of
+from queuescaler.kube.events import Events
+from queuescaler.kube.queuescaler import QueueScaler
+from queuescaler.kube.resources import HPAS, QUEUESCALERS
+from queuescaler.kube.status_writer import Pace, StatusWriter
+from queuescaler.kube.target import Scale, Target
+from queuescaler.loop import Report
+from queuescaler.reporting import Key, Latest, Verdict, status_of
+from queuescaler.scaling.sample import Fleet, Reading, Unknown
+from queuescaler.spec import PAUSE_ANNOTATION
+from queuescaler.status import Status
+
+WORTH_A_POD_LIST = 10.0  # seconds that an entry must have been held; younger ones need no look at the pods
+HPA_MEMORY = 60.0  # seconds for which the HPA might still act on an earlier decision
+
+
+@dataclass(frozen=True)
+class Shared:
+    """What all QueueScalers have in common."""
+
+    api: Api
+    cache: Cache
+    serving_metrics: Callable[[], bool]
+    latest: dict[Key, Latest] = field(default_factory=dict)
+    pace: Pace = field(default_factory=Pace)
+
+
+def hpa_would_miss(scale: Scale, desired: int) -> bool:
+    """It looks only every 15 s, can't reach or leave zero, and ignores a small excess."""
+    settled = scale.existing == scale.replicas
+    small_excess = settled and (1 - hpa.TOLERANCE) * scale.replicas <= desired < scale.replicas
+    return desired > scale.replicas or desired == 0 or small_excess
+
+
+class ClusterWorkload:
+    def __init__(self, shared: Shared, scaler: QueueScaler) -> None:
+        self._shared, self._scaler = shared, scaler
+        self._target = Target(shared.api, shared.cache, scaler.key.namespace, scaler.spec.scale_target_ref)
+        self._hpa = hpa.Hpa(shared.api, shared.cache[HPAS], scaler)
+        self._status = StatusWriter(shared.api, shared.cache[QUEUESCALERS], shared.pace, scaler)
+        self._events = Events(shared.api, scaler)
+        self._scale: Scale | None = None
+        self._scale_before: Scale | None = None
+        self._hands_off: Verdict | None = None
+        self._recently_desired: deque[tuple[float, int]] = deque()
+
+    async def observe(self, queue: Reading | Unknown) -> Fleet:
+        self._scale_before, self._scale = self._scale, await self._target.read()
+        self._hands_off = self._reason_to_keep_hands_off()
+        if self._scale is None:
+            return Fleet(0, 0)
+        identity = f"{self._scale.uid} {self._hands_off is None}"
+        oldest_pod_age = None
+        if isinstance(queue, Reading) and queue.held_longer_than(WORTH_A_POD_LIST):
+            pods, list_age = await self._target.pods(self._scale)
+            oldest_pod_age = max([list_age, *(time.time() - pod.started_at for pod in pods if pod.started_at)])
+        return Fleet(self._scale.replicas, self._scale.ready, oldest_pod_age, identity)
+
+    async def act(self, report: Report) -> None:
+        """In this order, so that the HPA is never held to bounds, or told a number, that would undo our write."""
+        desired, with_hpa = report.decision.replicas, self._shared.serving_metrics()
+        before = self._status.written
+        scaling = await self._arrange_hpa(desired, with_hpa)
+        status = status_of(report, scaling, before, datetime.now(UTC), self._scaler.generation)
+        await self._status.write_if_due(status)
+        self._shared.latest[self._scaler.key] = Latest(report, status)
+        if self._scale and not self._hands_off:
+            await self._write_scale(self._scale, report, directly=not with_hpa or self._scaler.pause is not None)
+        await self._announce(before, status)
+
+    def _reason_to_keep_hands_off(self) -> Verdict | None:
+        scaler = self._scaler
+        if self._scale is None:
+            return Verdict(False, "TargetMissing", f"There is no {self._target} with a /scale subresource.")
+        if scaler.spec.mode == "Advise":
+            return Verdict(True, "Advising", f"The mode is Advise: {self._target} is left alone.")
+        if rival := rival_of(scaler, self._shared.cache):
+            return Verdict(False, "Conflict", f"{rival} already scales {self._target}.")
+        if scaler.pause is not None and scaler.paused_at is None:
+            message = f'{PAUSE_ANNOTATION} must be a number of pods, such as "0". Until it is, nothing is scaled.'
+            return Verdict(True, "Paused", message)
+        return None
+
+    async def _arrange_hpa(self, desired: int, with_hpa: bool) -> Verdict:
+        if self._hands_off or not with_hpa:
+            await self._hpa.remove()
+            verdict = Verdict(True, "Direct", "The external metrics API is not ours, so there is no HPA.")
+        elif failure := await self._hpa.ensure(desired):
+            return Verdict(False, "HpaFailing", failure)
+        else:
+            verdict = Verdict(True, "Scaling", f"The HPA {self._hpa.key.name} follows the decision.")
+        if self._scaler.paused_at is not None:
+            verdict = Verdict(True, "Paused", f"Held at {desired} by {PAUSE_ANNOTATION}.")
+        return self._hands_off or verdict
+
+    async def _write_scale(self, scale: Scale, report: Report, *, directly: bool) -> None:
+        desired, by_hand = report.decision.replicas, self._scaled_by_hand(scale, report)
+        if desired != scale.replicas and (directly or hpa_would_miss(scale, desired)):
+            await self._target.write(desired)
+        if by_hand and desired != scale.replicas:
+            await self._events.warn(
+                "ScaledByHand",
+                f"Someone set {self._target} to {scale.replicas}, and it goes back to {desired}. "
+                f"To hold a count, set the annotation {PAUSE_ANNOTATION} on this QueueScaler.",
+            )
+
+    def _scaled_by_hand(self, scale: Scale, report: Report) -> bool:
+        recent, now, before = self._recently_desired, report.sample.time, self._scale_before
+        recent.append((now, report.decision.replicas))
+        while len(recent) > 2 and recent[0][0] < now - HPA_MEMORY:
+            recent.popleft()
+        if before is None or before.uid != scale.uid:
+            return False
+        # During a rollout, the HPA may write the number of pods that exist.
+        return scale.replicas not in (before.replicas, before.existing, *(replicas for _, replicas in recent))
+
+    async def _announce(self, before: Status, after: Status) -> None:
+        if before.desired_replicas not in (None, after.desired_replicas) and not self._hands_off:
+            await self._events.note(
+                after.reason or "", f"From {before.desired_replicas} to {after.desired_replicas}: {after.message}"
+            )
+        for condition in after.conditions[1:]:  # Ready only repeats the others
+            earlier = before.condition(condition.type)
+            if earlier and earlier.reason == condition.reason:
+                continue
+            if condition.status == "False":
+                await self._events.warn(condition.reason, condition.message)
+            elif earlier and condition.type != "KeepingUp":
+                await self._events.note(condition.reason, condition.message)

@@ -1,0 +1,107 @@
+"""Sample, decide, act: the one loop, whatever is being scaled."""
+
+import asyncio
+import logging
+import time
+from dataclasses import dataclass
+from typing import NoReturn, Protocol
+
+from queuescaler.scaling.decision import Decision, Estimates
+from queuescaler.scaling.sample import Fleet, Reading, Sample, Unknown, UnmeasurableError
+from queuescaler.scaling.scaler import Scaler
+from queuescaler.scaling.settings import Guesses, Settings
+from queuescaler.spec import Spec
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """One turn of the loop."""
+
+    spec: Spec
+    sample: Sample
+    decision: Decision
+
+
+class ActionError(Exception):
+    """An expected failure to see or change the workload. The next turn tries again."""
+
+
+class Queue(Protocol):
+    async def read(self) -> Reading:
+        """Raises UnmeasurableError."""
+
+
+class Workload(Protocol):
+    async def observe(self, queue: Reading | Unknown) -> Fleet: ...
+
+    async def act(self, report: Report) -> None: ...
+
+
+def settings_for(spec: Spec, paused_at: int | None = None) -> Settings:
+    return Settings(
+        drain_time=spec.drain_time,
+        min_replicas=spec.min_replicas,
+        max_replicas=spec.max_replicas,
+        fallback_replicas=spec.fallback_replicas,
+        target_utilization=spec.target_utilization,
+        service_rate=spec.service_rate,
+        scale_down_delay=spec.scale_down.delay,
+        max_step=spec.scale_up.max_step,
+        paused_at=paused_at,
+    )
+
+
+def guesses_for(spec: Spec, learned: Estimates) -> Guesses:
+    """What was measured before outranks the user's hints."""
+    hints = spec.workers
+    hinted_rate = (hints.concurrency or 1) / hints.job_duration if hints.job_duration else None
+    return Guesses(
+        service_rate=learned.service_rate or hinted_rate,
+        concurrency=learned.concurrency or hints.concurrency,
+        startup=learned.startup or hints.startup_time,
+    )
+
+
+class Loop:
+    def __init__(
+        self, name: str, spec: Spec, queue: Queue, workload: Workload, learned: Estimates, paused_at: int | None = None
+    ) -> None:
+        self.name, self.learned = name, learned
+        self._spec, self._queue, self._workload = spec, queue, workload
+        self._settings = settings_for(spec, paused_at)
+        self._scaler: Scaler | None = None
+        self._fleet_identity = ""
+        self._last_failure = ""
+        self.turned_at = time.monotonic()
+
+    async def run(self) -> NoReturn:
+        due = time.monotonic()
+        while True:
+            try:
+                await self.turn()
+                self._last_failure = ""
+            except Exception as error:  # a broken QueueScaler harms only itself
+                self._log_once(error)
+            self.turned_at = time.monotonic()
+            due = max(due + self._spec.interval, self.turned_at)
+            await asyncio.sleep(due - self.turned_at)
+
+    async def turn(self) -> None:
+        queue: Reading | Unknown
+        try:
+            queue = await self._queue.read()
+        except UnmeasurableError as error:
+            queue = Unknown(error.problem, str(error))
+        sample = Sample(time.monotonic(), queue, await self._workload.observe(queue))
+        if self._scaler is None or sample.fleet.identity != self._fleet_identity:
+            self._scaler, self._fleet_identity = Scaler(guesses_for(self._spec, self.learned)), sample.fleet.identity
+        decision = self._scaler.decide(sample, self._settings)
+        self.learned = decision.estimates
+        await self._workload.act(Report(self._spec, sample, decision))
+
+    def _log_once(self, error: Exception) -> None:
+        if repr(error) != self._last_failure:
+            log.warning("%s: %s", self.name, error, exc_info=not isinstance(error, ActionError))
+        self._last_failure = repr(error)

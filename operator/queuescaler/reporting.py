@@ -1,0 +1,119 @@
+"""From a turn of the loop to a status."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from queuescaler.durations import show
+from queuescaler.loop import Report
+from queuescaler.scaling.decision import Estimates, rounded
+from queuescaler.scaling.sample import Reading, Unknown
+from queuescaler.status import Condition, Status, StreamStatus
+
+
+class Key(NamedTuple):
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class Verdict(NamedTuple):
+    holds: bool | None
+    reason: str
+    message: str
+
+
+class Latest(NamedTuple):
+    """What the servers answer from."""
+
+    report: Report
+    status: Status
+
+
+def timestamp(moment: datetime) -> str:
+    return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def learned_from(status: Status) -> Estimates:
+    return Estimates(service_rate=status.service_rate, concurrency=status.concurrency, startup=status.startup_seconds)
+
+
+def status_of(report: Report, scaling: Verdict, previous: Status, now: datetime, generation: int | None) -> Status:
+    queue, decision, estimates = report.sample.queue, report.decision, report.decision.estimates
+    stamp = timestamp(now)
+    status = Status(
+        desired_replicas=decision.replicas,
+        current_replicas=report.sample.fleet.replicas,
+        arrival_rate=_rounded(estimates.arrival_rate),
+        service_rate=_rounded(estimates.service_rate),
+        concurrency=_rounded(estimates.concurrency),
+        startup_seconds=_rounded(estimates.startup),
+        last_sample_time=stamp,
+        reason=decision.reason,
+        message=decision.message,
+        observed_generation=generation,
+        conditions=[
+            _condition(kind, verdict, previous.condition(kind), stamp, generation)
+            for kind, verdict in _verdicts(report, scaling)
+        ],
+    )
+    if isinstance(queue, Unknown):
+        return status
+    return status.model_copy(
+        update={
+            "waiting": queue.waiting,
+            "waiting_is_estimate": queue.estimated or None,
+            "in_flight": queue.in_flight,
+            "abandoned": decision.abandoned,
+            "oldest_age_seconds": _rounded(queue.oldest_age),
+            "oldest_age": None if queue.oldest_age is None else show(queue.oldest_age),
+            "streams": list(_streams(queue)) if len(queue.shares) > 1 else None,
+        }
+    )
+
+
+def _verdicts(report: Report, scaling: Verdict) -> Iterator[tuple[str, Verdict]]:
+    queue, alarm = report.sample.queue, report.decision.alarm
+    if isinstance(queue, Unknown):
+        measuring = Verdict(False, queue.problem, queue.message)
+        keeping_up = Verdict(None, "Unmeasured", "The queue can't be measured.")
+    else:
+        left_out = "".join(f" Left out: {share.stream!r} ({share.problem})." for share in queue.shares if share.problem)
+        measuring = Verdict(True, "Measuring", f"The queue is being sampled.{left_out}")
+        keeping_up = Verdict(False, *alarm) if alarm else Verdict(True, "OnTime", "Messages start within drainTime.")
+    failing = [verdict for verdict in (measuring, scaling) if not verdict.holds]
+    yield "Ready", failing[0] if failing else Verdict(True, "Ready", "The queue is measured and the target is found.")
+    yield "Measuring", measuring
+    yield "Scaling", scaling
+    yield "KeepingUp", keeping_up
+
+
+def _condition(kind: str, verdict: Verdict, before: Condition | None, stamp: str, generation: int | None) -> Condition:
+    status = "Unknown" if verdict.holds is None else "True" if verdict.holds else "False"
+    return Condition(
+        type=kind,
+        status=status,
+        reason=verdict.reason,
+        message=verdict.message,
+        last_transition_time=before.last_transition_time if before and before.status == status else stamp,
+        observed_generation=generation,
+    )
+
+
+def _streams(queue: Reading) -> Iterator[StreamStatus]:
+    for share in queue.shares:
+        yield StreamStatus(
+            name=share.stream,
+            group=share.group,
+            waiting=share.waiting,
+            in_flight=share.in_flight,
+            oldest_age_seconds=_rounded(share.oldest_age),
+            problem=share.problem,
+        )
+
+
+def _rounded(number: float | None) -> float | None:
+    """kubectl prints a number as it is stored."""
+    return None if number is None else rounded(number)

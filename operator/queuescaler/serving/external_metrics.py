@@ -1,0 +1,91 @@
+"""external.metrics.k8s.io/v1beta1, as the API aggregator and the HPA call it."""
+
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from http import HTTPStatus
+
+from aiohttp import web
+
+from queuescaler.reporting import Key
+from queuescaler.serving.errors import RefusalError, as_status
+from queuescaler.serving.front_proxy import FrontProxy
+from queuescaler.spec import NAME_LABEL
+from queuescaler.status import DESIRED_REPLICAS_METRIC, Status
+
+GROUP = "external.metrics.k8s.io"
+API_VERSION = f"{GROUP}/v1beta1"
+LONGEST_LINE = 2 * 1024 * 1024  # what the API server lets through, so that we can refuse it with a Status
+
+METRICS: dict[str, Callable[[Status], float | None]] = {
+    DESIRED_REPLICAS_METRIC: lambda status: status.desired_replicas,
+    "queuescaler-waiting": lambda status: status.waiting,
+    "queuescaler-oldest-age-seconds": lambda status: 0 if status.waiting == 0 else status.oldest_age_seconds,
+}
+
+_NAME = "[a-z0-9][-a-z0-9.]{0,62}"
+_SELECTOR = re.compile(rf" ?{re.escape(NAME_LABEL)}(?: ?==? ?({_NAME})| in \(({_NAME})\)) ?")
+
+Allows = Callable[[Mapping[str, object], Mapping[str, str]], Awaitable[bool]]
+# None if there is no such QueueScaler. Raises LookupError if there is no current answer for it.
+StatusOf = Callable[[Key], Awaitable[Status | None]]
+
+
+def application(proxy: FrontProxy, allows: Allows, status_of: StatusOf) -> web.Application:
+    async def discovery(request: web.Request) -> web.Response:
+        proxy.user_of(request)  # any will do: the aggregator asks under several names
+        resources = [
+            {"name": name, "singularName": "", "namespaced": True, "kind": "ExternalMetricValueList", "verbs": ["get"]}
+            for name in METRICS
+        ]
+        body = {"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": API_VERSION, "resources": resources}
+        return web.json_response(body)
+
+    async def metric(request: web.Request) -> web.Response:
+        user, namespace, name = proxy.user_of(request), request.match_info["namespace"], request.match_info["metric"]
+        if name not in METRICS or not re.fullmatch(_NAME, namespace):
+            raise RefusalError(HTTPStatus.NOT_FOUND, f"a namespace has these metrics: {', '.join(METRICS)}")
+        key = Key(namespace, _selected_name(request.query.get("labelSelector", "")))
+        if not await allows(user, {"namespace": namespace, "verb": "list", "group": GROUP, "resource": name}):
+            raise RefusalError(HTTPStatus.FORBIDDEN, f"{user['user']} may not list {name} in {namespace}")
+        status = await current_status(status_of, key)
+        return web.json_response(_value_list(name, key, status))
+
+    limits = {
+        "max_line_size": LONGEST_LINE,
+        "max_field_size": LONGEST_LINE,
+    }  # the aggregator repeats the path in a header
+    app = web.Application(middlewares=[as_status], handler_args=limits)
+    app.router.add_get(f"/apis/{API_VERSION}", discovery)
+    app.router.add_get(f"/apis/{API_VERSION}/namespaces/{{namespace}}/{{metric}}", metric)
+    return app
+
+
+async def current_status(status_of: StatusOf, key: Key) -> Status:
+    try:
+        status = await status_of(key)
+    except LookupError as error:
+        raise RefusalError(HTTPStatus.SERVICE_UNAVAILABLE, str(error)) from None
+    if status is None:
+        raise RefusalError(HTTPStatus.NOT_FOUND, f"there is no QueueScaler {key}")
+    return status
+
+
+def _selected_name(selector: str) -> str:
+    """Exactly one, because an HPA adds up all the items that it is given."""
+    match = _SELECTOR.fullmatch(selector)
+    if not match:
+        raise RefusalError(HTTPStatus.BAD_REQUEST, f"the label selector must be {NAME_LABEL}=NAME")
+    return match[1] or match[2]
+
+
+def _value_list(name: str, key: Key, status: Status) -> dict[str, object]:
+    value = METRICS[name](status)
+    if value is None:
+        raise RefusalError(HTTPStatus.SERVICE_UNAVAILABLE, f"{name} is not known for {key}; see its conditions")
+    item = {
+        "metricName": name,
+        "metricLabels": {NAME_LABEL: key.name},
+        "timestamp": status.last_sample_time,
+        "value": str(int(value)) if value == int(value) else f"{round(value * 1000)}m",
+    }
+    return {"kind": "ExternalMetricValueList", "apiVersion": API_VERSION, "metadata": {}, "items": [item]}

@@ -1,0 +1,44 @@
+from queuescaler.kube.cache import Store, TargetId
+from queuescaler.reporting import Key
+
+KEY = Key("shop", "emails")
+
+
+def scaler(version, target="worker", uid="1", name="emails"):
+    return {
+        "metadata": {"namespace": "shop", "name": name, "uid": uid, "resourceVersion": str(version)},
+        "spec": {"scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": target}},
+    }
+
+
+def scalers_of(store, target):
+    return [found["metadata"]["name"] for found in store.scaling(TargetId("shop", "apps", "Deployment", target))]
+
+
+def test_a_late_event_does_not_undo_a_newer_write():
+    store = Store(scalers=True)
+    for found in (scaler(8, "first"), scaler(10, "third"), scaler(9, "second")):
+        store.put(found)
+
+    assert [scalers_of(store, target) for target in ("first", "second", "third")] == [[], [], ["emails"]]
+
+
+def test_the_deletion_of_a_predecessor_leaves_its_successor():
+    store = Store(scalers=True)
+    store.put(scaler(5, uid="new"))
+
+    store.drop(KEY, "old")
+
+    assert list(store) == [KEY]
+
+
+def test_a_sweep_drops_what_is_gone_but_not_what_came_after_the_list():
+    store, changed = Store(scalers=True), []
+    for version, name in enumerate(("listed", "gone", "newer")):
+        store.put(scaler(version, name=name))
+    store.on_change = changed.append
+
+    store.keep_only({Key("shop", "listed")}, None, as_of=1)
+
+    assert scalers_of(store, "worker") == ["listed", "newer"]
+    assert changed == [Key("shop", "gone")]
