@@ -1,0 +1,51 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+
+E2E := e2e -v --tb=short --durations=0 --durations-min=30
+
+.PHONY: help test quick lint unit e2e demo generate pin redis
+.NOTPARALLEL:
+
+help:  ## List these targets
+	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' Makefile
+
+test: lint unit e2e  ## Everything, the cluster tests included
+
+quick: .venv/installed redis  ## The tests that take seconds
+	pytest -q -n 2 tests
+
+lint: .venv/installed  ## Style, types, layers, and drift in generated files
+	ruff check
+	ruff format --check
+	mypy
+	lint-imports --no-logo
+	python -m tools.generate --check
+
+unit: .venv/installed redis  ## All tests that need no cluster
+	pytest -q -n 2 tests
+
+e2e: .venv/installed  ## The tests on a real cluster
+	e2e/cluster/with-cluster sh -ec 'pytest -n 5 --dist worksteal -m "not disruptive" $(E2E); pytest -m disruptive $(E2E)'
+
+demo: .venv/installed  ## Watch a burst being drained on a real cluster
+	@e2e/cluster/with-cluster python -m demo.on_cluster
+
+generate: .venv/installed  ## Write the CRD, the values schema and deploy/install.yaml
+	python -m tools.generate
+
+pin:  ## Pin the dependencies anew; needs uv
+	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml -o requirements.txt
+	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml --extra dev \
+		-c requirements.txt -o requirements-dev.txt
+
+redis:
+	@command -v redis-server >/dev/null || tools/need-debian redis-server
+
+.venv/installed: requirements-dev.txt pyproject.toml
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || tools/need-debian python3 python3-venv
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Missing: Python 3.11 or later. Set PYTHON to it.")'
+	@echo "Installing Python packages into .venv"
+	@test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	@$(BIN)/pip install -q -r requirements-dev.txt -e .
+	@touch $@

@@ -1,0 +1,51 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "queuescaler.metadata" . | nindent 2 }}
+spec:
+  replicas: 1
+  strategy: {type: Recreate}
+  selector:
+    matchLabels:
+      {{- include "queuescaler.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "queuescaler.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      {{- include "queuescaler.pod" . | nindent 6 }}
+      containers:
+        - name: operator
+          {{- include "queuescaler.container" . | nindent 10 }}
+          args:
+            - operator
+            - --namespace={{ .Release.Namespace }}
+            - --name={{ include "queuescaler.name" . }}
+            {{- if not .Values.externalMetrics.enabled }}
+            - --no-external-metrics
+            {{- end }}
+          ports:
+            - {name: https, containerPort: 8443}
+            - {name: http, containerPort: 8080}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 3
+            timeoutSeconds: 3
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        # In memory, because private keys pass through it.
+        - name: tmp
+          emptyDir: {medium: Memory, sizeLimit: 32Mi}

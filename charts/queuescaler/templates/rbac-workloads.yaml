@@ -1,0 +1,41 @@
+{{- $role := printf "%s:workloads" (include "queuescaler.clusterName" .) }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $role }}
+  labels:
+    {{- include "queuescaler.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [queuescaler.io]
+    resources: [queuescalers]
+    verbs: [get, list, watch]
+  - apiGroups: [queuescaler.io]
+    resources: [queuescalers/status]
+    verbs: [patch]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list, watch, create, update, delete]
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets]
+    verbs: [list, watch]
+  - apiGroups: ["*"]
+    resources: ["*/scale"]
+    verbs: [get, patch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $role }}
+  labels:
+    {{- include "queuescaler.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $role | quote }}}
+{{ include "queuescaler.subjects" . }}

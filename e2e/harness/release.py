@@ -1,0 +1,59 @@
+"""The operator's installation."""
+
+import os
+from pathlib import Path
+
+from e2e.harness import kube
+from tests.support.waiting import wait_for
+
+ROOT = Path(__file__).parents[2]
+NAME = NAMESPACE = "queuescaler"
+APISERVICE = "v1beta1.external.metrics.k8s.io"
+METRICS = "/apis/external.metrics.k8s.io/v1beta1"
+
+
+def chart_arguments(*values):
+    repository, tag = os.environ["IMAGE"].split(":")
+    values = (f"image.repository={repository}", f"image.tag={tag}", "image.pullPolicy=Never", *values)
+    return NAME, ROOT / "charts/queuescaler", "--namespace", NAMESPACE, *(f"--set={value}" for value in values)
+
+
+def install(*values):
+    kube.run("helm", "upgrade", "--install", "--create-namespace", "--wait", *chart_arguments(*values))
+
+
+def uninstall():
+    kube.run("helm", "uninstall", NAME, "--namespace", NAMESPACE, "--ignore-not-found", "--wait")
+    wait_for(lambda: not pods(), "the operator's pods to go")
+
+
+def is_installed():
+    return kube.get("Deployment", NAMESPACE, NAME) is not None
+
+
+def apiservice():
+    return kube.get("APIService", None, APISERVICE)
+
+
+def wait_until_available():
+    """`helm --wait` knows nothing of the APIService."""
+    wait_for(lambda: kube.condition(apiservice(), "Available")[0] == "True", "the APIService to be available")
+    wait_for(lambda: kube.call("GET", METRICS).ok, "discovery to answer")
+
+
+def pods():
+    return kube.items("Pod", NAMESPACE, labelSelector="app.kubernetes.io/name=queuescaler")
+
+
+def from_pod(pod, path):
+    return kube.call("GET", f"{kube.path('Pod', NAMESPACE, pod['metadata']['name'])}:8080/proxy{path}")
+
+
+def series():
+    return "".join(from_pod(pod, "/metrics").text for pod in pods())
+
+
+def logs():
+    return "".join(
+        kube.call("GET", f"{kube.path('Pod', NAMESPACE, pod['metadata']['name'])}/log").text for pod in pods()
+    )

@@ -1,0 +1,104 @@
+"""The main job: real messages, real pods and the real HPA."""
+
+import pytest
+
+from e2e.harness import kube, release
+from e2e.harness.app import JOB, WORKER
+from tests.support.waiting import wait_for
+
+
+def test_a_steady_load_worth_three_and_a_half_workers_settles_at_four_or_five(app):
+    app.start_workers()
+    app.apply_scaler()
+    app.start_load(3.5 / JOB)
+
+    app.wait_until_settled(4, 5, messages=1000)
+
+    print("serviceRate", app.status()["serviceRate"], "replicas", app.replicas())
+    assert app.status()["serviceRate"] == pytest.approx(1 / JOB, rel=0.15)
+    assert kube.condition(app.hpa(), "ScalingActive") == ("True", "ValidMetricFound")
+    app.finish()
+
+
+def test_a_burst_is_drained_in_time_and_then_the_hpa_shrinks_the_deployment(app):
+    app.start_workers()
+    app.apply_scaler(drainTime="90s")
+    app.wait_for_condition("Ready", "True")
+
+    app.send(2000)  # 400 s for one pod
+    app.finish()
+
+    longest = max(note["waited"] for note in app.done())
+    print("longest wait", longest, "pods", len({note["by"] for note in app.done()}))
+    assert longest < 90
+    assert app.done_count() == 2000
+    app.wait_for_replicas(1)
+    wait_for(lambda: any("New size: 1;" in event for event in app.events("SuccessfulRescale")), "the HPA's event")
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet", "ReplicaSet"])
+def test_an_idle_workload_reaches_zero_and_one_message_wakes_it(app, kind):
+    app.start_workers(kind=kind)
+    app.apply_scaler(minReplicas=0, scaleTargetRef={"kind": kind, "name": WORKER})
+    wait_for(lambda: not kube.items("Pod", app.namespace, labelSelector=f"app={WORKER}"), "the last pod to go")
+    assert app.status()["reason"] == "Asleep"
+
+    app.send(1)
+
+    app.finish()
+    assert app.replicas() == 1
+
+
+def test_replicas_hold_while_redis_is_down_and_there_is_no_false_burst_after(app):
+    app.start_workers(3)
+    app.start_load(2.5 / JOB)
+    app.apply_scaler(serviceRate=1 / JOB)
+    app.wait_until_settled(3)
+    redis = kube.get("Service", app.namespace, "redis")["spec"]["selector"]
+
+    # Out of reach first, so that it stays so when the kubelet starts it again.
+    kube.patch("Service", app.namespace, "redis", {"spec": {"selector": {"app": "nothing"}}})
+    wait_for(lambda: not kube.get("Endpoint", app.namespace, "redis").get("subsets"), "Redis to be cut off")
+    app.redis.shutdown()
+    app.wait_for_condition("Measuring", "False", "RedisUnreachable")
+    first_sample, seen = app.status()["lastSampleTime"], set()
+    wait_for(lambda: seen.add(app.replicas()) or app.status()["lastSampleTime"] > first_sample, "a later status")
+
+    assert seen == {3}
+    assert "waiting" not in app.status()
+    assert (app.metric(), app.metric("queuescaler-waiting")) == ("3", None)
+
+    kube.patch("Service", app.namespace, "redis", {"spec": {"selector": redis}})
+    app.wait_for_condition("Measuring", "True")
+    wait_for(app.redis_answers, "Redis")
+    before = app.done_count()
+    wait_for(lambda: seen.add(app.replicas()) or app.done_count() > before + 400, "work to go on")
+    assert max(seen) <= 4
+    app.finish()
+
+
+def test_a_target_scaled_by_hand_is_restored_with_a_pointer_to_the_pause_annotation(app):
+    app.start_workers(2)
+    app.apply_scaler(minReplicas=2)
+    app.wait_for_condition("Ready", "True")
+
+    kube.run("kubectl", "-n", app.namespace, "scale", "deployment", WORKER, "--replicas=0")
+
+    (event,) = wait_for(lambda: app.events("ScaledByHand"), "the event")
+    assert "queuescaler.io/paused-replicas" in event
+    assert app.replicas() == 2
+
+
+def test_the_password_comes_from_a_secret_and_follows_it(app):
+    app.start_workers(0)
+    app.redis.config_set("requirepass", "first-s3cret")
+    connection = {"url": "redis://redis", "streams": [{"name": "emails"}], "group": "workers"}
+    app.apply_scaler(redis=connection | {"passwordFrom": {"name": "redis", "key": "password"}})
+    app.wait_for_condition("Measuring", "False", "SecretMissing")
+
+    app.create({"kind": "Secret", "metadata": {"name": "redis"}, "stringData": {"password": "wrong-s3cret"}})
+    app.wait_for_condition("Measuring", "False", "AuthFailed")
+    kube.patch("Secret", app.namespace, "redis", {"stringData": {"password": "first-s3cret\n"}})
+
+    app.wait_for_condition("Measuring", "True")
+    assert "s3cret" not in app.describe() + release.logs()
