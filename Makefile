@@ -13,7 +13,7 @@ help:  ## List these targets
 test: lint unit e2e  ## Everything, the cluster tests included
 
 quick: .venv/installed redis  ## The tests that take seconds
-	pytest -q -n 2 tests
+	pytest -q -n 2 -m "not slow and not realtime" tests
 
 lint: .venv/installed  ## Style, types, layers, and drift in generated files
 	ruff check
@@ -23,7 +23,8 @@ lint: .venv/installed  ## Style, types, layers, and drift in generated files
 	python -m tools.generate --check
 
 unit: .venv/installed redis  ## All tests that need no cluster
-	pytest -q -n 2 tests
+	pytest -q -n 2 -m "not realtime" tests
+	pytest -q -n 6 -m realtime tests
 
 e2e: .venv/installed  ## The tests on a real cluster
 	e2e/cluster/with-cluster sh -ec 'pytest -n 5 --dist worksteal -m "not disruptive" $(E2E); pytest -m disruptive $(E2E)'

@@ -11,9 +11,6 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 import redis
-from rich.console import Console
-from rich.live import Live
-from rich.table import Table
 
 from queuescaler.durations import show
 from queuescaler.streams.connections import Connections
@@ -22,8 +19,8 @@ from queuescaler.streams.sampler import Sampler
 
 STREAM, GROUP = "emails", "workers"
 JOB_SECONDS = 0.2
-COLUMNS = ("time", "sent/s", "waiting", "oldest", "per pod/s", "ready", "desired", "reason", "pods")
-ROWS_SHOWN = 20
+ROW = "{:>6} {:>7} {:>8} {:>7} {:>10} {:>8}  {:<14}{}"
+EVERY = 3  # seconds
 
 
 class Phase(NamedTuple):
@@ -45,29 +42,30 @@ async def play(url: str, phases: list[Phase], drain_time: float, look: Callable[
     plan = [f"{phase.rate}:{phase.seconds}" for phase in phases]
     script = str(Path(__file__).with_name("load.py"))
     load = await asyncio.create_subprocess_exec(sys.executable, script, url, STREAM, str(JOB_SECONDS), *plan)
-    console, started = Console(), time.monotonic()
-    console.print("Load: " + ", then ".join(f"{phase.rate:g}/s for {show(phase.seconds)}" for phase in phases))
-    rows: list[list[str]] = []
+    started = time.monotonic()
+    print("Load: " + ", then ".join(f"{phase.rate:g}/s for {show(phase.seconds)}" for phase in phases))
+    print(ROW.format("TIME", "SENT/S", "WAITING", "OLDEST", "PER POD/S", "DESIRED", "REASON", "READY"))
     pods: list[int] = []
     try:
         async with aclosing(Sampler(Connections(), locate, [(STREAM, GROUP)])) as sampler:
-            with Live(console=console, auto_refresh=False) as live:
-                while True:
-                    workers, queue, elapsed = await look(), await sampler.read(), time.monotonic() - started
-                    pods.append(workers.ready)
-                    rate = f"{workers.service_rate:.1f}" if workers.service_rate else "?"
-                    cells = [show(round(elapsed)), f"{_rate_at(phases, elapsed):g}", queue.waiting]
-                    cells += [show(round(queue.oldest_age or 0)), rate, workers.ready, workers.desired, workers.reason]
-                    rows.append([*map(str, cells), "█" * workers.ready])
-                    live.update(_table(rows[-ROWS_SHOWN:] if console.is_terminal else rows), refresh=True)
-                    if load.returncode is not None and not queue.waiting and not queue.in_flight:
-                        break
-                    await asyncio.sleep(3 - (time.monotonic() - started) % 3)
+            queue = await sampler.read()
+            while load.returncode is None or queue.waiting or queue.in_flight:
+                await asyncio.sleep(EVERY - (time.monotonic() - started) % EVERY)
+                workers, queue, elapsed = await look(), await sampler.read(), time.monotonic() - started
+                pods.append(workers.ready)
+                rate = f"{workers.service_rate:.1f}" if workers.service_rate else "?"
+                load_cells = (
+                    show(round(elapsed)),
+                    _rate_at(phases, elapsed),
+                    queue.waiting,
+                    show(round(queue.oldest_age or 0)),
+                )
+                print(ROW.format(*load_cells, rate, workers.desired, workers.reason, "█" * workers.ready), flush=True)
     finally:
         if load.returncode is None:
             load.kill()
         await load.wait()
-    console.print(_summary(url, pods, drain_time))
+    print(_summary(url, pods, drain_time))
 
 
 def _rate_at(phases: list[Phase], elapsed: float) -> float:
@@ -75,13 +73,6 @@ def _rate_at(phases: list[Phase], elapsed: float) -> float:
         if (elapsed := elapsed - phase.seconds) < 0:
             return phase.rate
     return 0
-
-
-def _table(rows: list[list[str]]) -> Table:
-    table = Table(*COLUMNS, box=None)
-    for row in rows:
-        table.add_row(*row)
-    return table
 
 
 def _summary(url: str, pods: list[int], drain_time: float) -> str:

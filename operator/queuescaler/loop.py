@@ -48,6 +48,8 @@ def settings_for(spec: Spec, paused_at: int | None = None) -> Settings:
         target_utilization=spec.target_utilization,
         service_rate=spec.service_rate,
         scale_down_delay=spec.scale_down.delay,
+        wait_for_idle=spec.scale_down.wait_for_idle,
+        concurrency=spec.workers.concurrency,
         max_step=spec.scale_up.max_step,
         paused_at=paused_at,
     )

@@ -163,6 +163,8 @@ class ScaleUp(Model):
 class ScaleDown(Model):
     delay: Annotated[Duration, lasting("0s", "24h")] | None = None
     """How long a lower need must last before pods go. By default, as long as a pod takes to start, and at least 15s."""
+    wait_for_idle: bool = True
+    """Don't remove a pod that may be in a job longer than its termination grace period."""
 
 
 class Spec(Model):

@@ -33,7 +33,7 @@ class RedisServer:
         else:
             raise AssertionError(f"Redis did not start: {self._log.read_text()}")
         self.url = f"redis://127.0.0.1:{self.port}"
-        self.client = redis.Redis.from_url(self.url, protocol=2)
+        self.client = redis.Redis.from_url(self.url, protocol=2, socket_timeout=120)
 
     def __enter__(self):
         return self

@@ -3,6 +3,9 @@
 from contextlib import aclosing
 from functools import partial
 
+import pytest
+
+from queuescaler.scaling.sample import UnmeasurableError
 from queuescaler.spec import Redis
 from queuescaler.streams.connections import Connections
 from queuescaler.streams.endpoint import resolve
@@ -44,3 +47,10 @@ def work(client, count, stream="jobs", group="workers"):
     if ids:
         client.xack(stream, group, *ids)
     return ids
+
+
+async def failure_of(sampling):
+    async with sampling as sampler:
+        with pytest.raises(UnmeasurableError) as failure:
+            await sampler.read()
+    return failure.value

@@ -443,6 +443,10 @@ spec:
                         <= duration('24h')
                     description: How long a lower need must last before pods go. By default, as long as a pod takes to start,
                       and at least 15s.
+                  waitForIdle:
+                    default: true
+                    description: Don't remove a pod that may be in a job longer than its termination grace period.
+                    type: boolean
                 type: object
                 default: {}
                 description: How pods are removed.

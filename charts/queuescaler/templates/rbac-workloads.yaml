@@ -23,7 +23,7 @@ rules:
     verbs: [get, patch]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list]
+    verbs: [list, patch]
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get]

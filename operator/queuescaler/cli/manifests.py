@@ -14,7 +14,6 @@ from queuescaler.crd import LONGEST_NAME
 from queuescaler.spec import API_VERSION, KIND, NAME_PATTERN, Spec, parse_spec
 
 LARGEST_FILE = 8 * 1024 * 1024
-DEEPEST = 100
 _TOP_LEVEL = {"apiVersion", "kind", "metadata", "spec", "status"}
 
 FileOption = Annotated[Path, typer.Option("--file", "-f", help="A YAML or JSON file that holds a QueueScaler.")]
@@ -61,11 +60,6 @@ def _documents(path: Path) -> list[Any]:
             data = file.read(LARGEST_FILE + 1)
         if len(data) > LARGEST_FILE:
             fail(f"{path} is larger than {LARGEST_FILE // 2**20} MiB")
-        depth = 0
-        for event in yaml.parse(data, _Loader):  # the loader recurses in C, and would crash
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if depth > DEEPEST:
-                fail(f"{path} is nested more than {DEEPEST} levels deep")
         return list(yaml.load_all(data, _Loader))
     except OSError as error:
         fail(f"{path}: {error.strerror}")

@@ -66,13 +66,13 @@ def _read(samples: TextIO) -> Iterator[Sample]:
                 latest = sample.time
                 yield sample
     except UnicodeDecodeError:
-        fail(f"{samples.name} is not UTF-8 text, from line {number + 1} or soon after")
+        fail(f"the samples are not UTF-8 text, from line {number + 1} or soon after")
     except json.JSONDecodeError as error:
-        fail(f"{samples.name}, line {number}: not one JSON object ({error.msg}, at column {error.pos + 1})")
+        fail(f"samples, line {number}: not one JSON object ({error.msg}, at column {error.pos + 1})")
     except ValidationError as error:
-        fail(f"{samples.name}, line {number}: {'; '.join(problems_in(error))}")
+        fail(f"samples, line {number}: {'; '.join(problems_in(error))}")
     except (ValueError, RecursionError) as error:
-        fail(f"{samples.name}, line {number}: {error}")
+        fail(f"samples, line {number}: {error}")
 
 
 def _to_json(sample: Sample, decision: Decision) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from queuescaler.kube.api import Api
 from queuescaler.kube.cache import Cache
-from queuescaler.kube.pods import Pod, list_pods
+from queuescaler.kube.pods import Pods
 from queuescaler.kube.resources import DEPLOYMENTS, STATEFULSETS, Object, Resource, discovery_path
 from queuescaler.reporting import Key
 from queuescaler.spec import ScaleTargetRef
@@ -27,12 +27,12 @@ class Scale(NamedTuple):
 class Target:
     def __init__(self, api: Api, cache: Cache, namespace: str, reference: ScaleTargetRef) -> None:
         self.key, self.reference = Key(namespace, reference.name), reference
+        self.pods = Pods(api, namespace)
         self._api = api
         self._resource = _WATCHED.get((reference.api_version, reference.kind))
         self._store = cache.get(self._resource) if self._resource else None
         self._polled: Scale | None = None
         self._polled_at = self._listed_at = -math.inf
-        self._pods: list[Pod] = []
         self._listed_version = ""
 
     def __str__(self) -> str:
@@ -46,15 +46,14 @@ class Target:
         if time.monotonic() - self._polled_at >= POLL:
             self._polled_at = time.monotonic()
             found = await self._list_pods()
-            self._polled = _scale(found, sum(pod.ready for pod in self._pods)) if found else None
+            self._polled = _scale(found, sum(pod.ready for pod in self.pods.pods)) if found else None
         return self._polled
 
-    async def pods(self, scale: Scale) -> tuple[list[Pod], float]:
-        """The pods, and how many seconds old that list is. They are not watched: a cluster has too many."""
-        changed = scale.version != self._listed_version or any(pod.terminating for pod in self._pods)
+    async def refresh_pods(self, scale: Scale) -> None:
+        """Only if they may have changed. They are not watched: a cluster has too many."""
+        changed = scale.version != self._listed_version or any(pod.terminating for pod in self.pods.pods)
         if changed and time.monotonic() - self._listed_at >= POLL:
             await self._list_pods()
-        return self._pods, time.monotonic() - self._listed_at
 
     async def write(self, replicas: int) -> None:
         assert self._resource
@@ -71,7 +70,7 @@ class Target:
         self._resource = self._resource or await self._discover()
         found = await self._api.find(self._resource.path(*self.key, "scale")) if self._resource else None
         selector = found.get("status", {}).get("selector") if found else None
-        self._pods = await list_pods(self._api, self.key.namespace, selector) if selector else []
+        await self.pods.refresh(selector)
         self._listed_at = time.monotonic()
         self._listed_version = found["metadata"]["resourceVersion"] if found else ""
         return found

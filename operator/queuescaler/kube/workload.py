@@ -1,6 +1,5 @@
 """Carries out one QueueScaler's decisions. The HPA scales the target, and we cover its blind spots."""
 
-import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -21,7 +20,7 @@ from queuescaler.scaling.sample import Fleet, Reading, Unknown
 from queuescaler.spec import PAUSE_ANNOTATION
 from queuescaler.status import Status
 
-WORTH_A_POD_LIST = 10.0  # seconds that an entry must have been held; younger ones need no look at the pods
+WORTH_A_POD_LIST = 1.0  # seconds that an entry must have been held; younger ones need no look at the pods
 HPA_MEMORY = 60.0  # seconds for which the HPA might still act on an earlier decision
 
 
@@ -61,22 +60,23 @@ class ClusterWorkload:
         if self._scale is None:
             return Fleet(0, 0)
         identity = f"{self._scale.uid} {self._hands_off is None}"
-        oldest_pod_age = None
         if isinstance(queue, Reading) and queue.held_longer_than(WORTH_A_POD_LIST):
-            pods, list_age = await self._target.pods(self._scale)
-            oldest_pod_age = max([list_age, *(time.time() - pod.started_at for pod in pods if pod.started_at)])
-        return Fleet(self._scale.replicas, self._scale.ready, oldest_pod_age, identity)
+            await self._target.refresh_pods(self._scale)
+        pods = self._target.pods
+        return Fleet(self._scale.replicas, self._scale.ready, pods.oldest_age, pods.pods, pods.removal, identity)
 
     async def act(self, report: Report) -> None:
         """In this order, so that the HPA is never held to bounds, or told a number, that would undo our write."""
         desired, with_hpa = report.decision.replicas, self._shared.serving_metrics()
         before = self._status.written
         scaling = await self._arrange_hpa(desired, with_hpa)
+        idle_pods_marked = await self._mark_busy_pods(report)
         status = status_of(report, scaling, before, datetime.now(UTC), self._scaler.generation)
         await self._status.write_if_due(status)
         self._shared.latest[self._scaler.key] = Latest(report, status)
         if self._scale and not self._hands_off:
-            await self._write_scale(self._scale, report, directly=not with_hpa or self._scaler.pause is not None)
+            directly = not with_hpa or self._scaler.pause is not None or idle_pods_marked
+            await self._write_scale(self._scale, report, directly=directly)
         await self._announce(before, status)
 
     def _reason_to_keep_hands_off(self) -> Verdict | None:
@@ -103,6 +103,13 @@ class ClusterWorkload:
         if self._scaler.paused_at is not None:
             verdict = Verdict(True, "Paused", f"Held at {desired} by {PAUSE_ANNOTATION}.")
         return self._hands_off or verdict
+
+    async def _mark_busy_pods(self, report: Report) -> bool:
+        """True once the marks stand. The idle pods must then go at once: by the HPA's next look they may be busy."""
+        decision = report.decision
+        if self._hands_off or decision.replicas >= report.sample.fleet.replicas:
+            return False
+        return not await self._target.pods.mark(decision.busy_pods) and bool(decision.busy_pods)
 
     async def _write_scale(self, scale: Scale, report: Report, *, directly: bool) -> None:
         desired, by_hand = report.decision.replicas, self._scaled_by_hand(scale, report)

@@ -15,6 +15,7 @@ class Reason(StrEnum):
     TARGET_UTILIZATION = "TargetUtilization"
     HEADROOM = "Headroom"
     LONG_JOBS = "LongJobs"
+    WAITING_FOR_IDLE = "WaitingForIdle"
     HOLDING = "Holding"
     WORKERS_STALLED = "WorkersStalled"
     PODS_NOT_READY = "PodsNotReady"
@@ -78,6 +79,7 @@ class Decision:
     estimates: Estimates
     abandoned: int = 0
     alarm: Alarm | None = None
+    busy_pods: frozenset[str] = frozenset()  # remove the others first
 
 
 def rounded(number: float) -> float:

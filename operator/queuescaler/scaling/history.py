@@ -35,11 +35,13 @@ class History:
         """One standard deviation, as a share of the rate."""
         return 1 / math.sqrt(max(self.total.events, 1))
 
-    def add(self, tally: Tally, *, keep_seconds: float = math.inf, keep_events: float = math.inf) -> None:
+    def add(
+        self, tally: Tally, *, keep_seconds: float = math.inf, keep_events: float = math.inf, shortest: float = 0
+    ) -> None:
         buckets, total = [tally], tally
         for bucket in self._buckets:
             share = min(1.0, (keep_seconds - total.seconds) / bucket.seconds)
-            if share <= 0 or total.events >= keep_events:
+            if share <= 0 or (total.events >= keep_events and total.seconds >= shortest):
                 break
             newer = buckets[-1]
             if newer.seconds + bucket.seconds <= GRAIN * (total.seconds - newer.seconds):
@@ -49,12 +51,12 @@ class History:
             total = total.plus(bucket, share)
         self._buckets, self.total = buckets, total
 
-    def forget_if_surprised(self, shortest: float = 0.0) -> None:
+    def forget_if_surprised(self, shortest: float = 0.0, scatter: float = 1.0) -> None:
         """Drops all before the stretch, of at least `shortest` seconds, that most disagrees with the whole."""
         if not self.total.exposure:
             return
         rate = self.total.events / self.total.exposure
-        recent, worst, cut = Tally(), SIGMAS, None
+        recent, worst, cut = Tally(), SIGMAS * scatter, None
         for count, bucket in enumerate(self._buckets, 1):
             recent = recent.plus(bucket)
             score = surprise(recent.events, rate * recent.exposure)

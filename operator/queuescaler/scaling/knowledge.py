@@ -5,8 +5,10 @@ import math
 from queuescaler.scaling.arrivals import Arrivals
 from queuescaler.scaling.deadlines import Deadlines
 from queuescaler.scaling.decision import Estimates
+from queuescaler.scaling.history import Tally
 from queuescaler.scaling.intervals import Interval, Intervals, Look
-from queuescaler.scaling.limit import Limit
+from queuescaler.scaling.jobs import Jobs
+from queuescaler.scaling.limit import Limit, Pace
 from queuescaler.scaling.losses import Losses
 from queuescaler.scaling.sample import Fleet, Reading
 from queuescaler.scaling.service import Service
@@ -17,7 +19,8 @@ from queuescaler.scaling.startup import Startup
 
 STALE_AFTER = 10  # job lengths, and
 LEAST_STALE_AFTER = 60.0  # seconds, past which nobody is at work on an entry
-UNPROVEN_GROWTH = 4
+UNPROVEN_GROWTH = 4  # pods to ask for, for each that has been seen to finish its jobs
+ROUNDS_TO_JUDGE_BY = 5
 DOUBT = 0.4  # standard deviations of λ / μ; more would keep the fleet steadier, at a price
 MOST_DOUBT = 0.3
 
@@ -32,8 +35,9 @@ class Knowledge:
         self._stall = Stall()
         self._limit = Limit()
         self._losses = Losses()
+        self._jobs = Jobs()
         self._jobs_finish = guesses.service_rate is not None
-        self._first_fleet = 0
+        self._fleet_when_unproven = 0
         self._watching_since = 0.0
 
     def interrupt(self) -> None:
@@ -45,17 +49,21 @@ class Knowledge:
 
     def learn(self, time: float, queue: Reading, fleet: Fleet, asked: int, settings: Settings) -> Situation:
         abandoned = queue.held_longer_than(math.inf if fleet.oldest_pod_age is None else fleet.oldest_pod_age)
-        stale = queue.held_longer_than(max(STALE_AFTER * self._job(settings, math.inf), LEAST_STALE_AFTER))
-        in_hand = max(0, queue.in_flight - max(abandoned, stale))
+        job = self._job(settings, math.inf)
+        stale_after = max(STALE_AFTER * job, LEAST_STALE_AFTER)
+        in_hand = max(0, queue.in_flight - max(abandoned, queue.held_longer_than(stale_after)))
         interval = self._intervals.up_to(Look(time, queue, fleet.ready, in_hand))
 
         since, arrivals = (time - interval.seconds, interval.arrivals) if interval else (time, 0)
         self._startup.learn(time, since, fleet)
         self._deadlines.learn(time, since, arrivals, queue, settings.drain_time)
         if interval:
+            rounds = self._service.rounds
             self._learn_rates(time, interval, settings)
+            if self._service.rounds < rounds / 2:  # μ changed, and its evidence starts again
+                self._fleet_when_unproven = fleet.ready
         else:
-            self._watching_since, self._first_fleet = time, self._first_fleet or fleet.replicas
+            self._watching_since, self._fleet_when_unproven = time, self._fleet_when_unproven or fleet.replicas
 
         return Situation(
             time=time,
@@ -67,6 +75,7 @@ class Knowledge:
             arrivals=arrivals,
             in_hand=in_hand,
             abandoned=abandoned,
+            exposure=self._jobs.exposure(queue.held, fleet, job, stale_after),
             lost=self._losses.recent(time),
             overflowing=self._losses.in_doubt or bool(interval and interval.lost),
             deadlines=self._deadlines.pending(time),
@@ -75,7 +84,7 @@ class Knowledge:
             service_rate=settings.service_rate or self._service.rate,
             doubt=self._doubt(settings),
             one_at_a_time=self._service.one_at_a_time,
-            unproven_limit=self._unproven_limit(fleet, settings),
+            unproven_limit=self._unproven_limit(settings),
             stalled_for=self._stall.seconds,
             ceiling=self._limit.ceiling,
             startup=self._startup.seconds,
@@ -87,12 +96,18 @@ class Knowledge:
     def _learn_rates(self, time: float, interval: Interval, settings: Settings) -> None:
         service, startup = self._service, self._startup.seconds
         self._arrivals.learn(interval, settings.drain_time)
-        self._losses.learn(time, interval, service.rate if service.trusted else None)
+        self._losses.learn(time, interval, service.rate if service.rounds >= ROUNDS_TO_JUDGE_BY else None)
         work = self._stall.learn(time, interval, self._known_rate(settings), service.concurrency, settings.drain_time)
         self._jobs_finish |= interval.completions > 0
         if work and not self._losses.in_doubt:
+            one_at_a_time = service.one_at_a_time
             service.learn(work, startup)
-            self._limit.learn(time, work, service.busy_pods(work), self._job(settings, 0), startup)
+            if service.one_at_a_time != one_at_a_time:  # what was recorded of busy pods was wrong
+                self._limit = Limit()
+            busy = service.busy_pods(work)
+            tally = Tally(work.completions, busy * work.seconds, work.seconds) if busy else Tally()
+            pace = Pace(self._job(settings, 0), startup, service.scatter.sigmas)
+            self._limit.learn(time, tally, work.saturated, pace)
 
     def _known_rate(self, settings: Settings) -> float | None:
         """Until a job has finished, the learner has only an upper bound."""
@@ -107,9 +122,9 @@ class Knowledge:
         service = 0 if settings.service_rate else self._service.doubt
         return min(MOST_DOUBT, DOUBT * math.hypot(self._arrivals.doubt, service))
 
-    def _unproven_limit(self, fleet: Fleet, settings: Settings) -> int | None:
-        if settings.service_rate or self._service.trusted:
+    def _unproven_limit(self, settings: Settings) -> int | None:
+        if settings.service_rate or math.isinf(self._service.rounds):
             return None
         if self._service.only_a_floor:
             return 0  # if the backlog is still there at the next sample, that will measure μ
-        return UNPROVEN_GROWTH * max(1, fleet.ready if self._jobs_finish else self._first_fleet)
+        return UNPROVEN_GROWTH * max(1, self._fleet_when_unproven, round(self._service.rounds))

@@ -1,10 +1,11 @@
-"""What may overrule the sum. Each rule comes after those that it outranks, and says why."""
+"""What may overrule the sum. Each rule says why; `scaler.py` has their order."""
 
 import math
 
 from queuescaler.durations import show
 from queuescaler.scaling.decision import Choice, Reason, figure, several
 from queuescaler.scaling.formula import pods_at_utilization, whole_pods
+from queuescaler.scaling.sample import Problem
 from queuescaler.scaling.settings import Settings
 from queuescaler.scaling.situation import Situation
 from queuescaler.scaling.sizing import AIM, ROUNDING, USEFUL
@@ -112,18 +113,23 @@ def stay_under_the_ceiling(now: Situation, choice: Choice) -> Choice:
     return choice.at_most(now.ceiling.pods, Reason.SCALING_INEFFECTIVE, because)
 
 
-RULES = (
-    a_pod_for_each_message_that_is_due,
-    no_more_pods_than_messages,
-    shrink_only_beyond_doubt,
-    keep_target_utilization,
-    keep_headroom_for_slow_starts,
-    grow_slowly_on_a_guess,
-    keep_pods_in_long_jobs,
-    stop_growing_while_stalled,
-    stop_growing_while_pods_are_overdue,
-    limit_pods_starting,
-)
+def wait_for_idle(now: Situation, choice: Choice) -> Choice:
+    if not now.settings.wait_for_idle or not now.exposure.least:
+        return choice
+    because = (
+        f"A pod that would go may be in a job longer than its grace period of {show(now.exposure.grace)} (to lift "
+        "this wait, put the pod's name in its consumer's, raise terminationGracePeriodSeconds, or set "
+        "scaleDown.waitForIdle to false)"
+    )
+    return choice.at_least(min(now.fleet.replicas, now.exposure.least), Reason.WAITING_FOR_IDLE, because)
+
+
+def let_workers_create_a_missing_group(now: Situation, choice: Choice) -> Choice:
+    """One stream of several has no group yet, so what waits in it is unknown."""
+    if all(share.problem is not Problem.GROUP_MISSING for share in now.queue.shares):
+        return choice
+    because = "A stream has no group yet, and fallbackReplicas applies"
+    return choice.at_least(now.settings.fallback_replicas, Reason.FALLBACK, because)
 
 
 def within_bounds(settings: Settings, choice: Choice) -> Choice:

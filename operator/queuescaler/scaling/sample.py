@@ -1,7 +1,7 @@
 """What the core is told: one look at the queue and at the pods that serve it."""
 
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
 
@@ -70,11 +70,29 @@ class Reading:
         return sum(held.entries for held in self.held if held.seconds > seconds)
 
 
+class Pod(NamedTuple):
+    name: str
+    ready: bool
+    terminating: bool
+    grace: float  # seconds from SIGTERM to SIGKILL
+    alias: str = ""  # another name by which a consumer may refer to it
+
+
+class Removal(Enum):
+    """Which pods go when the count is lowered."""
+
+    IDLE_FIRST = auto()  # those that are not ready, and then those that we don't call busy
+    LAST_FIRST = auto()
+    UNKNOWN = auto()
+
+
 @dataclass(frozen=True, slots=True)
 class Fleet:
     replicas: int
     ready: int
     oldest_pod_age: float | None = None
+    pods: tuple[Pod, ...] | None = None  # None where a pod that is removed finishes its job in any case
+    removal: Removal = Removal.UNKNOWN
     identity: str = ""  # when it changes, past decisions no longer apply
 
 

@@ -19,7 +19,24 @@ FALLBACK_AFTER = 30.0  # seconds unmeasured
 class Scaler:
     def __init__(self, guesses: Guesses) -> None:
         self._knowledge = Knowledge(guesses)
-        self._patience = Patience()
+        patience = Patience()
+        self._rules = (  # each outranks those before it
+            rules.a_pod_for_each_message_that_is_due,
+            rules.no_more_pods_than_messages,
+            rules.shrink_only_beyond_doubt,
+            rules.keep_target_utilization,
+            rules.keep_headroom_for_slow_starts,
+            rules.grow_slowly_on_a_guess,
+            rules.keep_pods_in_long_jobs,
+            rules.stop_growing_while_stalled,
+            rules.stop_growing_while_pods_are_overdue,
+            rules.limit_pods_starting,
+            patience.hold,
+            rules.stay_under_the_ceiling,
+            rules.wait_for_idle,
+            patience.wake_or_sleep,
+            rules.let_workers_create_a_missing_group,
+        )
         self._asked: int | None = None
         self._unknown_since: float | None = None
 
@@ -35,10 +52,11 @@ class Scaler:
 
     def _decide(self, now: Situation) -> Decision:
         choice = size(now)
-        for rule in (*rules.RULES, self._patience.hold, rules.stay_under_the_ceiling, self._patience.wake_or_sleep):
+        for rule in self._rules:
             choice = rule(now, choice)
         choice = rules.within_bounds(now.settings, choice)
-        return Decision(*choice, self._knowledge.estimates(now.settings), now.abandoned, alarm(now, choice))
+        estimates = self._knowledge.estimates(now.settings)
+        return Decision(*choice, estimates, now.abandoned, alarm(now, choice), now.exposure.busy)
 
     def _hold(self, time: float, asked: int, settings: Settings) -> Decision:
         """Unknown is never zero. Workers often create the group, and may reach a Redis that we can't."""

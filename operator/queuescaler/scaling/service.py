@@ -5,15 +5,20 @@ NOACK) are known to be busy only while messages wait; an empty queue then gives 
 Consumer names are never used: one name may stand for a thread, a pod or the whole fleet.
 """
 
+import math
+
 from queuescaler.scaling.history import History, Tally
 from queuescaler.scaling.intervals import Interval
+from queuescaler.scaling.scatter import Scatter
 from queuescaler.scaling.settings import Guesses
 
 ENOUGH = 1500  # completions to average over: good to about 3%
-TRUSTED = 5  # completions before μ is a basis for large steps
+WAVES = 4  # job lengths to average over at least, since jobs that start together finish together
+DRAINING = 2  # job lengths for which removed pods may still be finishing
 GUESS_WEIGHT = 3  # completions that a first guess is worth
 FLOOR_EVIDENCE = 30  # completions before a floor is believed
 PROBE = 0.85  # pods with an empty queue are taken to be at most this busy
+HABIT_MEMORY = 8  # samples
 MANY = 1.5  # messages held per pod, above which pods are concurrent or prefetch
 SHORTEST_VISIBLE_JOB = 0.01  # seconds; below it, much of a pod's time goes between an ack and the next read
 
@@ -21,11 +26,13 @@ SHORTEST_VISIBLE_JOB = 0.01  # seconds; below it, much of a pod's time goes betw
 class Service:
     def __init__(self, guesses: Guesses) -> None:
         self.concurrency = guesses.concurrency or 1.0
+        self.scatter = Scatter()
         self._guessed = self._measured = guesses.service_rate
         self._floor: float | None = None
         self._busy, self._quiet = History(), History()
         self._seen_holding = False
-        self._concurrency_samples = 1 if guesses.concurrency else 0
+        self._ready, self._since_shrinking = 0.0, math.inf
+        self._habit_samples = 1 if guesses.concurrency else 0
 
     @property
     def rate(self) -> float | None:
@@ -36,8 +43,9 @@ class Service:
         return self._measured is None
 
     @property
-    def trusted(self) -> bool:
-        return self._guessed is not None or self._busy.total.events >= TRUSTED
+    def rounds(self) -> float:
+        """The evidence for μ, in pod-loads of finished jobs. A guess is taken on trust."""
+        return math.inf if self._guessed else self._busy.total.events / self.concurrency
 
     @property
     def doubt(self) -> float:
@@ -47,19 +55,31 @@ class Service:
     def one_at_a_time(self) -> bool:
         return self.concurrency < MANY
 
+    @property
+    def _job(self) -> float:
+        return self.concurrency / self.rate if self.rate else 0
+
+    @property
+    def _draining(self) -> bool:
+        """Pods that were removed still hold and finish messages, which would be put down to those that stay."""
+        return self._since_shrinking <= DRAINING * self._job
+
     def busy_pods(self, interval: Interval) -> float | None:
         if self.one_at_a_time and self._seen_holding and (self.rate or 0) < 1 / SHORTEST_VISIBLE_JOB:
             return interval.in_hand
-        return interval.ready if interval.saturated else None
+        return interval.ready if interval.saturated and not self._draining else None
 
     def learn(self, interval: Interval, startup: float) -> None:
         if not interval.completions and not interval.in_hand:
             return
-        self._learn_habits(interval)
+        shrank = interval.ready < self._ready
+        self._ready, self._since_shrinking = interval.ready, 0 if shrank else self._since_shrinking + interval.seconds
+        if not self._draining:
+            self._learn_habits(interval)
         busy = self.busy_pods(interval)
-        if busy is None:
+        if busy is None and not self._draining:
             self._raise_floor(interval, startup)
-        else:
+        elif busy is not None:
             self._measure(interval, busy)
 
     def _learn_habits(self, interval: Interval) -> None:
@@ -73,10 +93,8 @@ class Service:
                 return
             held = max(held, 2)  # more messages than pods, with room to spare
         was_one_at_a_time = self.one_at_a_time
-        self._concurrency_samples += 1
-        # Move by a tenth per round of jobs, so that pods finishing their last job don't sway it.
-        rounds = min(1, interval.completions / interval.ready)
-        self.concurrency += (max(held, 1) - self.concurrency) * max(0.1 * rounds, 1 / self._concurrency_samples**2)
+        self._habit_samples += 1
+        self.concurrency += (max(held, 1) - self.concurrency) / min(self._habit_samples, HABIT_MEMORY)
         if self.one_at_a_time != was_one_at_a_time:  # "busy" has changed its meaning
             self._busy, self._measured = History(), self._guessed
 
@@ -84,10 +102,10 @@ class Service:
         # Short jobs come and go between samples, so a glimpse of them says less than their number suggests.
         period = interval.seconds / interval.samples
         weight = 1 if interval.backlogged else 1 / (1 + (self.rate or 0) * period / 2)
-        job = self.concurrency / self.rate if self.rate else 0
         tally = Tally(weight * interval.completions, weight * busy * interval.seconds, interval.seconds)
-        self._busy.add(tally, keep_events=ENOUGH)
-        self._busy.forget_if_surprised(shortest=max(job, 1.5 * period))
+        self._busy.add(tally, keep_events=ENOUGH, shortest=WAVES * self._job)
+        self._busy.forget_if_surprised(shortest=max(self._job, 1.5 * period), scatter=max(1, self.scatter.sigmas))
+        self.scatter.learn(tally)
         events, exposure, _ = self._busy.total
         if events >= FLOOR_EVIDENCE:
             self._guessed = None
@@ -103,7 +121,9 @@ class Service:
             busy = min(busy, interval.in_hand)
             if not self.only_a_floor:  # a full pod has been seen, and none can hold more
                 busy = max(busy, interval.in_hand / self.concurrency)
-        self._quiet.add(Tally(interval.completions, busy * interval.seconds, interval.seconds), keep_events=ENOUGH / 5)
+        shortest = WAVES * self._job
+        tally = Tally(interval.completions, busy * interval.seconds, interval.seconds)
+        self._quiet.add(tally, keep_events=ENOUGH / 5, shortest=shortest)
         events, exposure, seconds = self._quiet.total
-        if exposure and events >= FLOOR_EVIDENCE and (seconds > startup or events >= ENOUGH / 5):
+        if exposure and events >= FLOOR_EVIDENCE and seconds >= (shortest if self.rate else startup):
             self._floor = max(self._floor or 0, events / exposure)

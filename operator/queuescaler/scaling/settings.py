@@ -12,6 +12,8 @@ class Settings:
     target_utilization: int | None = None
     service_rate: float | None = None
     scale_down_delay: float | None = None
+    wait_for_idle: bool = True
+    concurrency: int | None = None
     max_step: int | None = None
     paused_at: int | None = None
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from queuescaler.scaling.deadlines import Deadline
+from queuescaler.scaling.jobs import Exposure
 from queuescaler.scaling.limit import Ceiling
 from queuescaler.scaling.sample import Fleet, Reading
 from queuescaler.scaling.settings import Settings
@@ -20,6 +21,7 @@ class Situation:
     arrivals: int  # since the last sample
     in_hand: int  # pending entries that a live worker is plausibly at work on
     abandoned: int
+    exposure: Exposure
     lost: int  # lately
     overflowing: bool  # the stream's cap is dropping messages now
     deadlines: list[Deadline]

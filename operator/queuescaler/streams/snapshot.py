@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from redis.asyncio import RedisCluster
+from redis.exceptions import AskError
 
 from queuescaler.scaling.sample import Problem, UnmeasurableError
 from queuescaler.streams.connections import Client
@@ -62,15 +63,21 @@ class Snapshot:
 
 
 async def take(client: Client, stream: str, group: str, window: Window | None = None) -> Snapshot:
-    transaction: Any = client.pipeline(transaction=True)
-    transaction.xinfo_stream(stream).xinfo_groups(stream).xpending_range(stream, group, "-", "+", PENDING_PAGE)
+    try:
+        return await _take(client, client.pipeline(transaction=True), stream, group, window)
+    except AskError:  # its slot is moving, and redis-py follows it only outside a transaction
+        return await _take(client, client.pipeline(transaction=False), stream, group, window)
+
+
+async def _take(client: Client, batch: Any, stream: str, group: str, window: Window | None) -> Snapshot:
+    batch.xinfo_stream(stream).xinfo_groups(stream).xpending_range(stream, group, "-", "+", PENDING_PAGE)
     if window:
-        transaction.xrange(stream, count=window.size).xrange(stream, f"({window.after}", count=window.size)
+        batch.xrange(stream, count=window.size).xrange(stream, f"({window.after}", count=window.size)
     if isinstance(client, RedisCluster):  # which refuses a command with no key in a transaction
-        info, groups, pending, *ranges = await transaction.execute(raise_on_error=False)
+        info, groups, pending, *ranges = await batch.execute(raise_on_error=False)
         clock = await client.time(target_nodes=client.get_node_from_key(stream))
     else:
-        info, groups, pending, *ranges, clock = await transaction.time().execute(raise_on_error=False)
+        info, groups, pending, *ranges, clock = await batch.time().execute(raise_on_error=False)
 
     ours = _find_group(info, groups, stream, group)
     for reply in (pending, *ranges):

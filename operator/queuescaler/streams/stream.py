@@ -81,7 +81,9 @@ class StreamSampler:
 
 def _went_backwards(before: Snapshot, after: Snapshot) -> bool:
     """The stream was made anew, the group was rewound, or a replica that was behind took over."""
-    return after.added < before.added or after.cursor < before.cursor or after.last_generated < before.last_generated
+    if after.added < before.added or after.removed < before.removed or after.cursor < before.cursor:
+        return True
+    return after.removed == before.removed and before.first not in (None, after.first)
 
 
 def _oldest_age(snapshot: Snapshot) -> float | None:

@@ -1,0 +1,1 @@
+"""Workers as local processes, for one server with no Kubernetes."""

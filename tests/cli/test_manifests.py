@@ -1,0 +1,93 @@
+"""Manifests as people save them."""
+
+import json
+
+import pytest
+import typer
+import yaml
+
+from queuescaler.cli.manifests import LARGEST_FILE, read_manifest
+from tests.cli.conftest import MINIMAL
+from tests.support.bad_specs import BAD_SPECS
+
+TEXT = MINIMAL.read_text()
+OBJECT = yaml.safe_load(TEXT)
+FROM_THE_CLUSTER = OBJECT | {"metadata": {"name": "emails", "uid": "1", "generation": 3}, "status": {"waiting": 1}}
+OTHER_KIND = "apiVersion: v1\nkind: Service\nmetadata: {name: redis}\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name=None):
+        (tmp_path / "file").write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_manifest(tmp_path / "file", name)
+
+    return read
+
+
+@pytest.fixture
+def refusal(read, capsys):
+    def refusal(content):
+        with pytest.raises(typer.Exit):
+            read(content)
+        return capsys.readouterr().err
+
+    return refusal
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        pytest.param(f"---\n{OTHER_KIND}---\n# nothing\n---\n{TEXT}---\n", id="among other documents"),
+        pytest.param(yaml.safe_dump({"kind": "List", "items": [FROM_THE_CLUSTER]}), id="kubectl get -o yaml"),
+        pytest.param(json.dumps(OBJECT, separators=(",", ":")), id="compact JSON"),
+        pytest.param(json.dumps(OBJECT, indent="\t"), id="JSON with tabs"),
+        pytest.param("\ufeff" + TEXT.replace("\n", "\r\n"), id="byte-order mark and CRLF"),
+        pytest.param(TEXT.encode("utf-16"), id="PowerShell's UTF-16"),
+        pytest.param(TEXT.replace("50", "5e1") + "  scaleDown:\n", id="a float and an empty key"),
+    ],
+)
+def test_it_reads_like_a_clean_file(read, content):
+    assert read(content) == read(TEXT)
+
+
+@pytest.mark.parametrize("name", ["2024-01-01", "12:30", "="])
+def test_what_kubernetes_takes_for_text_is_text(read, name):
+    assert read(TEXT.replace("group: workers", f"group: {name}")).spec.redis.group == name
+
+
+def test_one_of_several_is_chosen_by_name(read, refusal):
+    both = f"{TEXT}---\n{TEXT.replace('emails}', 'other}', 1)}"
+
+    assert read(both, "other").name == "other"
+    assert "('emails', 'other'); choose one with --name" in refusal(both)
+
+
+@pytest.mark.parametrize(("change", "field"), BAD_SPECS.values(), ids=BAD_SPECS)
+def test_it_refuses_what_the_api_server_does(refusal, change, field):
+    message = refusal(json.dumps(OBJECT | {"spec": OBJECT["spec"] | change}))
+
+    assert field in message
+    assert "hunter2" not in message
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "nothing of kind QueueScaler"),
+        (OTHER_KIND, "nothing of kind QueueScaler"),
+        (TEXT.replace("drainTime", "draintime"), "spec.draintime: unknown field"),
+        (TEXT.replace("spec:", "specs:"), "'specs': unknown field"),
+        (TEXT.replace("v1alpha1", "v1"), "apiVersion: must be queuescaler.io/v1alpha1"),
+        (TEXT.replace("name: emails}", "name: Emails}", 1), "metadata.name"),
+        (TEXT.replace("  drainTime", "\tdrainTime"), "at line 10"),
+        (("# café\n" + TEXT).encode("latin-1"), "not UTF-8"),
+        (TEXT + '  "\\e[31m": 1\n', r"spec.\x1b[31m: unknown field"),
+        (TEXT + "  5: 1\n", "spec.5"),
+        ("- " * 100_000, "nest"),
+        (" " * (LARGEST_FILE + 1), "larger than 8 MiB"),
+    ],
+    ids=lambda value: value[:30] if isinstance(value, str) else None,
+)
+def test_a_mistake_is_named(refusal, content, cause):
+    assert cause in refusal(content)

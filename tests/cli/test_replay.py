@@ -1,0 +1,95 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from matplotlib.image import imread
+
+from queuescaler.cli import recording
+from queuescaler.scaling.sample import Fleet, Held, Problem, Reading, Sample, Unknown
+from tests.support.command import queuescaler
+
+FORMAT_1 = Path(__file__).with_name("recording-format-1.jsonl")
+
+
+def line(step, **changes):
+    """200/s arrive, and four pods keep up."""
+    sample = {"time": 2 * step, "waiting": 0, "inFlight": 4, "oldestAgeSeconds": None, "arrived": 400 * step + 4}
+    return json.dumps(
+        sample | {"completed": 400 * step, "busyConsumers": 4, "replicas": 4, "readyReplicas": 4} | changes
+    )
+
+
+def test_each_sample_gives_a_decision(manifest):
+    result = queuescaler("replay", "-f", manifest, "-", stdin="\n".join(map(line, range(30))))
+
+    decisions = [json.loads(each) for each in result.stdout.splitlines()]
+    assert [each["replicas"] for each in decisions] == [4] * 30
+    assert (decisions[-1]["arrivalRate"], decisions[-1]["serviceRate"]) == (200, pytest.approx(50))
+
+
+def test_each_answer_comes_before_the_next_sample_is_sent(manifest):
+    command = [sys.executable, "-m", "queuescaler", "replay", "-f", manifest, "-"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        for step in range(3):
+            print(line(step), file=process.stdin, flush=True)
+            assert json.loads(process.stdout.readline())["time"] == 2 * step
+
+
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [
+        (line(2)[:-9], "not one JSON object"),
+        ("[1, 2]", "must be an object"),
+        ('{"time": 4}', "waiting: required"),
+        (line(2, waiting=-1), "waiting: Input should be greater than or equal to 0"),
+        (line(2, inFlight="many"), "inFlight: Input should be a valid integer"),
+        (line(2, time=float("nan")), "time: Input should be a finite number"),
+        (line(0), "time goes back"),
+        ("[" * 100_000, "recursion"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_malformed_line_is_reported_by_its_number(manifest, bad, cause):
+    result = queuescaler("replay", "-f", manifest, "-", stdin=f"{line(0)}\n\n{line(1)}\n{bad}\n")
+
+    assert result.exit_code == 2
+    assert "line 4: " in result.stderr
+    assert cause in result.stderr
+    assert len(result.stdout.splitlines()) == 2
+
+
+def test_a_byte_order_mark_and_crlf_change_nothing(manifest, tmp_path):
+    saved = tmp_path / "saved.jsonl"
+    saved.write_bytes(b"\xef\xbb\xbf" + FORMAT_1.read_bytes().replace(b"\n", b"\r\n"))
+
+    assert queuescaler("replay", "-f", manifest, saved).stdout == queuescaler("replay", "-f", manifest, FORMAT_1).stdout
+
+
+def test_a_recording_in_format_1_opens_whole():
+    held = (Held("worker-a", 0.25, 1), Held("dead", 900, 2))
+    assert list(map(recording.from_line, FORMAT_1.read_text().splitlines())) == [
+        Sample(62, Reading(40, 6, 1.8, 900, 854), Fleet(8, 6)),
+        Sample(
+            64,
+            Reading(38, 3, 1.5, 930, 882, lost=7, epoch=2, held=held, estimated=True, overrun=True),
+            Fleet(8, 7, 300),
+        ),
+        Sample(66, Unknown(Problem.REDIS_UNREACHABLE, "Redis did not answer in time."), Fleet(8, 8)),
+    ]
+
+
+def test_what_is_written_is_read_back_the_same():
+    for sample in map(recording.from_line, FORMAT_1.read_text().splitlines()):
+        assert recording.from_line(recording.to_line(sample, sample.time)) == sample
+
+
+def test_plot(manifest, tmp_path):
+    for name in ("plot.png", "plot.svg"):
+        assert queuescaler("replay", "-f", manifest, FORMAT_1, "--plot", tmp_path / name).exit_code == 0
+
+    assert imread(tmp_path / "plot.png").shape[:2] == (600, 900)
+    assert all(
+        label in (tmp_path / "plot.svg").read_text() for label in ("arrivals per second", "drainTime", "replicas")
+    )

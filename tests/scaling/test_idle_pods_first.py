@@ -1,0 +1,71 @@
+"""A scale-down must not kill a job."""
+
+import pytest
+
+from queuescaler.scaling.decision import Reason
+from queuescaler.scaling.sample import Fleet, Held, Pod, Problem, Reading, Removal, Sample, Share
+from queuescaler.scaling.scaler import Scaler
+from queuescaler.scaling.settings import Guesses, Settings
+
+PODS = tuple(Pod(f"worker-{number}", ready=True, terminating=False, grace=30) for number in (0, 1, 2, 10))
+
+
+def decide(holders, removal=Removal.IDLE_FIRST, pods=PODS, job=600, held_for=5, **settings):
+    """Four pods that could each hold ten messages, and so would be shrunk to one."""
+    scaler = Scaler(Guesses(service_rate=10 / job, concurrency=10))
+    for step in range(20):
+        queue = Reading(0, len(holders), None, 0, 0, held=tuple(Held(name, held_for, 1) for name in holders))
+        fleet = Fleet(4, 4, oldest_pod_age=10**5, pods=pods, removal=removal)
+        decision = scaler.decide(Sample(2 * step, queue, fleet), Settings(60, 10, **settings))
+    return decision
+
+
+def test_busy_pods_are_named_and_the_idle_ones_may_go():
+    decision = decide(["worker-1#7", "app/worker-2_a", "worker-2_b"])
+
+    assert (decision.replicas, decision.busy_pods) == (2, {"worker-1", "worker-2"})
+
+
+def test_a_pods_name_is_not_found_inside_a_longer_one():
+    assert decide(["worker-10#7"]).busy_pods == {"worker-10"}
+
+
+def test_with_random_names_it_waits_and_says_how_to_lift_the_wait():
+    decision = decide(["7f3a9c"])
+
+    assert (decision.replicas, decision.reason) == (4, Reason.WAITING_FOR_IDLE)
+    assert "terminationGracePeriodSeconds" in decision.message
+    assert decide(["7f3a9c"], wait_for_idle=False).replicas == 1
+
+
+@pytest.mark.parametrize(("busy", "replicas"), [("worker-0", 1), ("worker-2", 3), ("worker-10", 4)])
+def test_a_statefulset_shrinks_to_its_last_busy_pod(busy, replicas):
+    assert decide([busy], Removal.LAST_FIRST).replicas == replicas
+
+
+def test_it_waits_when_the_order_of_removal_is_not_known():
+    assert decide(["worker-1"], Removal.UNKNOWN).replicas == 4
+
+
+def test_it_waits_for_a_busy_pod_that_is_not_ready_since_that_would_go_first():
+    assert decide(["worker-0"], pods=(PODS[0]._replace(ready=False), *PODS[1:])).replicas == 4
+
+
+@pytest.mark.parametrize(
+    ("held_for", "replicas"),
+    [
+        pytest.param(5, 1, id="fits the grace period"),
+        pytest.param(90, 4, id="overruns"),
+        pytest.param(3600, 1, id="failed"),
+    ],
+)
+def test_among_short_jobs_only_one_that_overruns_is_waited_for(held_for, replicas):
+    assert decide(["7f3a9c"], job=10, held_for=held_for).replicas == replicas
+
+
+def test_a_stream_with_no_group_yet_keeps_a_worker_awake_to_create_it():
+    def replicas(problem):
+        queue = Reading(0, 0, None, 0, 0, shares=(Share("a", "g", 0, 0), Share("b", "g", problem=problem)))
+        return Scaler(Guesses()).decide(Sample(0, queue, Fleet(0, 0)), Settings(60, 10, min_replicas=0)).replicas
+
+    assert (replicas(Problem.GROUP_MISSING), replicas(Problem.STREAM_MISSING)) == (1, 0)

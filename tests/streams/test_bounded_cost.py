@@ -1,0 +1,77 @@
+"""However odd the stream, a sample moves a bounded number of bytes. Redis does the counting."""
+
+import os
+
+import pytest
+
+from queuescaler.streams.snapshot import PENDING_PAGE
+from tests.support.streams import add, create, sampling, take, work
+
+KIB, MIB = 2**10, 2**20
+
+
+async def measured(server, sampler):
+    before = server.client.info("stats")["total_net_output_bytes"]
+    reading = await sampler.read()
+    return reading, server.client.info("stats")["total_net_output_bytes"] - before
+
+
+@pytest.mark.parametrize("lag_is_nil", [False, True])
+async def test_binary_bodies_of_a_mebibyte(server, lag_is_nil):
+    ids = add(server.client, 60, body=b"\xff\xfe" + os.urandom(MIB))
+    create(server.client, start=ids[0] if lag_is_nil else "0")
+    work(server.client, 20 - lag_is_nil)
+
+    async with sampling(server.url) as sampler:
+        reading, size = await measured(server, sampler)
+
+    assert reading.waiting == 40 or (reading.estimated and lag_is_nil)
+    assert size < 11 * MIB
+
+
+async def test_large_bodies_hidden_between_small_ones_are_fetched_only_once(server):
+    create(server.client)
+    add(server.client, 1)
+    add(server.client, 60, body=os.urandom(MIB))
+    add(server.client, 1)
+    work(server.client, 2)
+
+    async with sampling(server.url) as sampler:
+        sizes = [(await measured(server, sampler))[1] for _ in range(3)]
+
+    assert sizes[0] < 40 * MIB
+    assert max(sizes[1:]) < 7 * MIB
+
+
+@pytest.mark.slow
+async def test_100_000_pending_entries_of_10_000_dead_consumers(server):
+    create(server.client)
+    add(server.client, 100_010)
+    batch = server.client.pipeline(transaction=False)
+    for number in range(10_000):
+        batch.xreadgroup("workers", f"dead-{number}", {"jobs": ">"}, count=10)
+    batch.execute()
+
+    async with sampling(server.url) as sampler:
+        await sampler.read()
+        take(server.client, 4, "alive")
+        reading, size = await measured(server, sampler)
+
+    assert (reading.waiting, reading.in_flight) == (6, 100_004)
+    assert sum(held.entries for held in reading.held) == 100_004
+    assert sum(held.entries for held in reading.held if held.consumer == "alive") == 4
+    assert len(reading.held) <= 2 * PENDING_PAGE + 1
+    assert size < 100 * KIB
+
+
+async def test_it_writes_nothing_and_keeps_no_body(server):
+    create(server.client)
+    add(server.client, 300, body=b"confidential")
+    work(server.client, 150)
+    changes = server.client.info("persistence")["rdb_changes_since_last_save"]
+
+    async with sampling(server.url) as sampler:
+        reading = await sampler.read_settled()
+
+    assert server.client.info("persistence")["rdb_changes_since_last_save"] == changes
+    assert "confidential" not in repr(reading)

@@ -1,0 +1,39 @@
+import pytest
+
+from queuescaler.scaling.sample import Problem, UnmeasurableError
+from tests.support.streams import add, create, sampling, take
+
+STREAMS = [{"name": "jobs"}, {"name": "urgent", "group": "runners"}, {"name": "later"}]
+
+
+async def test_counts_are_summed_the_age_is_the_oldest_and_each_share_is_shown(server):
+    client = server.client
+    create(client)
+    create(client, "urgent", "runners")
+    client.xadd("urgent", {"n": 1}, id=f"{(client.time()[0] - 500) * 1000}-0")
+    add(client, 40)
+    take(client, 3)
+
+    async with sampling(server.url, streams=STREAMS) as sampler:
+        reading = await sampler.read()
+
+    assert (reading.waiting, reading.in_flight, reading.arrived) == (38, 3, 41)
+    assert reading.oldest_age >= 500
+    shares = [(share.stream, share.waiting, share.problem) for share in reading.shares]
+    assert shares == [("jobs", 37, None), ("urgent", 1, None), ("later", None, Problem.STREAM_MISSING)]
+
+
+async def test_a_stream_that_appears_with_a_history_is_no_burst_of_arrivals(server):
+    create(server.client)
+    async with sampling(server.url, streams=STREAMS) as sampler:
+        before = await sampler.read()
+        add(server.client, 500, "later")
+        create(server.client, "later", start="$")
+
+        assert (await sampler.read()).epoch != before.epoch
+
+
+async def test_with_none_of_them_there_the_queue_is_unmeasurable(server):
+    async with sampling(server.url, streams=STREAMS) as sampler:
+        with pytest.raises(UnmeasurableError, match="'jobs' does not exist"):
+            await sampler.read()

@@ -1,0 +1,16 @@
+import asyncio
+
+from job import URL, job, send_for_each_line
+from taskiq_redis import RedisStreamBroker
+
+broker = RedisStreamBroker(URL)
+task = broker.register_task(job, "job")
+
+
+async def produce():
+    await broker.startup()
+    await send_for_each_line(task.kiq)
+
+
+if __name__ == "__main__":
+    asyncio.run(produce())
