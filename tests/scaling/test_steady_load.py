@@ -94,6 +94,6 @@ def test_the_message_is_a_sum_that_can_be_checked_by_hand():
 
     for step in range(200):
         queue = Reading(waiting=4000, in_flight=4, oldest_age=20, arrived=4000 + 400 * step, completed=400 * step)
-        decision = scaler.decide(Sample(2 * step, queue, Fleet(4, 4)), settings)
+        decision = scaler.decide(Sample(2 * step, queue, Fleet(5, 5)), settings)
 
-    assert decision.message == "(200/s arriving + 4000 waiting / 5m) / 50/s a pod = 4.27 pods, so 5."
+    assert decision.message == "(200/s arriving + 4000 waiting / 4m) / 50/s a pod = 4.33 pods, so 5."

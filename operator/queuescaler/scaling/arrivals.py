@@ -5,8 +5,8 @@ import math
 from queuescaler.scaling.history import SIGMAS, History, Tally
 from queuescaler.scaling.intervals import Interval
 
-PROOF = 0.4  # drain times after which a rise is believed in full
-MEMORY = 3  # drain times over which λ is averaged
+PROOF = 0.35  # drain times after which a rise is believed in full
+MEMORY = 2.5  # drain times over which λ is averaged
 SHORTEST_MEMORY = 30.0  # seconds; less is mostly noise
 
 

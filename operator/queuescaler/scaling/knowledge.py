@@ -21,7 +21,7 @@ STALE_AFTER = 10  # job lengths, and
 LEAST_STALE_AFTER = 60.0  # seconds, past which nobody is at work on an entry
 UNPROVEN_GROWTH = 4  # pods to ask for, for each that has been seen to finish its jobs
 ROUNDS_TO_JUDGE_BY = 5
-DOUBT = 0.4  # standard deviations of λ / μ; more would keep the fleet steadier, at a price
+DOUBT = 0.25  # standard deviations of λ / μ; more would keep the fleet steadier, at a price
 MOST_DOUBT = 0.3
 
 
@@ -60,7 +60,7 @@ class Knowledge:
         if interval:
             rounds = self._service.rounds
             self._learn_rates(time, interval, settings)
-            if self._service.rounds < rounds / 2:  # μ changed, and its evidence starts again
+            if 2 * self._service.rounds < rounds:  # μ changed, and its evidence starts again
                 self._fleet_when_unproven = fleet.ready
         else:
             self._watching_since, self._fleet_when_unproven = time, self._fleet_when_unproven or fleet.replicas

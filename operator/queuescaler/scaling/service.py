@@ -15,7 +15,7 @@ from queuescaler.scaling.settings import Guesses
 ENOUGH = 1500  # completions to average over: good to about 3%
 WAVES = 4  # job lengths to average over at least, since jobs that start together finish together
 DRAINING = 2  # job lengths for which removed pods may still be finishing
-GUESS_WEIGHT = 3  # completions that a first guess is worth
+GUESS_SECONDS, GUESS_RANGE = 60, (3, 150)  # a first guess is worth the completions of one pod in that long
 FLOOR_EVIDENCE = 30  # completions before a floor is believed
 PROBE = 0.85  # pods with an empty queue are taken to be at most this busy
 HABIT_MEMORY = 8  # samples
@@ -27,12 +27,13 @@ class Service:
     def __init__(self, guesses: Guesses) -> None:
         self.concurrency = guesses.concurrency or 1.0
         self.scatter = Scatter()
-        self._guessed = self._measured = guesses.service_rate
+        self._guessed = guesses.service_rate
         self._floor: float | None = None
-        self._busy, self._quiet = History(), History()
+        self._quiet = History()
         self._seen_holding = False
         self._ready, self._since_shrinking = 0.0, math.inf
         self._habit_samples = 1 if guesses.concurrency else 0
+        self._start_measuring()
 
     @property
     def rate(self) -> float | None:
@@ -82,6 +83,12 @@ class Service:
         elif busy is not None:
             self._measure(interval, busy)
 
+    def _start_measuring(self) -> None:
+        self._busy, self._measured = History(), self._guessed
+        if self._guessed:
+            worth = min(max(GUESS_SECONDS * self._guessed, GUESS_RANGE[0]), GUESS_RANGE[1])
+            self._busy.add(Tally(worth, worth / self._guessed, worth / self._guessed))
+
     def _learn_habits(self, interval: Interval) -> None:
         if interval.in_hand or interval.backlogged:
             self._seen_holding = interval.in_hand > 0
@@ -96,21 +103,20 @@ class Service:
         self._habit_samples += 1
         self.concurrency += (max(held, 1) - self.concurrency) / min(self._habit_samples, HABIT_MEMORY)
         if self.one_at_a_time != was_one_at_a_time:  # "busy" has changed its meaning
-            self._busy, self._measured = History(), self._guessed
+            self._start_measuring()
 
     def _measure(self, interval: Interval, busy: float) -> None:
         # Short jobs come and go between samples, so a glimpse of them says less than their number suggests.
         period = interval.seconds / interval.samples
         weight = 1 if interval.backlogged else 1 / (1 + (self.rate or 0) * period / 2)
         tally = Tally(weight * interval.completions, weight * busy * interval.seconds, interval.seconds)
+        before = self._busy.total.events
         self._busy.add(tally, keep_events=ENOUGH, shortest=WAVES * self._job)
         self._busy.forget_if_surprised(shortest=max(self._job, 1.5 * period), scatter=max(1, self.scatter.sigmas))
         self.scatter.learn(tally)
         events, exposure, _ = self._busy.total
-        if events >= FLOOR_EVIDENCE:
+        if events < before:  # a surprise has cut off the guess with the rest
             self._guessed = None
-        if self._guessed:
-            events, exposure = events + GUESS_WEIGHT, exposure + GUESS_WEIGHT / self._guessed
         if exposure:
             self._measured = max(events, 1) / exposure  # with none finished yet, as if one were about to
             self._floor, self._quiet = None, History()
@@ -121,9 +127,9 @@ class Service:
             busy = min(busy, interval.in_hand)
             if not self.only_a_floor:  # a full pod has been seen, and none can hold more
                 busy = max(busy, interval.in_hand / self.concurrency)
-        shortest = WAVES * self._job
+        shortest = WAVES * self._job if self.rate else startup
         tally = Tally(interval.completions, busy * interval.seconds, interval.seconds)
         self._quiet.add(tally, keep_events=ENOUGH / 5, shortest=shortest)
         events, exposure, seconds = self._quiet.total
-        if exposure and events >= FLOOR_EVIDENCE and seconds >= (shortest if self.rate else startup):
+        if exposure and events >= FLOOR_EVIDENCE and seconds >= shortest:
             self._floor = max(self._floor or 0, events / exposure)

@@ -11,8 +11,8 @@ from queuescaler.scaling.situation import Situation
 
 # Times are in drain times.
 AIM = 0.8  # plan to start every message by then; the rest is for error
-TOLERATED = 0.3  # a shorter wait is not worth a new pod
-PAYBACK = 5  # a backlog that is in no danger is worked off over this long
+TOLERATED = 0.35  # a shorter wait is not worth a new pod
+PAYBACK = 4  # a backlog that is in no danger is worked off over this long
 USEFUL = 0.25  # a new pod is given at least this long to help, even with a deadline that it can't make
 ROUNDING = 0.1  # pods; a need this far above a whole number is left to the queue
 
