@@ -27,7 +27,7 @@ unit: .venv/installed redis  ## All tests that need no cluster
 	pytest -q -n 6 -m realtime tests
 
 e2e: .venv/installed  ## The tests on a real cluster
-	e2e/cluster/with-cluster sh -ec 'pytest -n 5 --dist worksteal -m "not disruptive" $(E2E); pytest -m disruptive $(E2E)'
+	e2e/cluster/with-cluster sh -ec 'pytest -n 7 --dist worksteal -m "not disruptive" $(E2E); pytest -m disruptive $(E2E)'
 
 demo: .venv/installed  ## Watch a burst being drained on a real cluster
 	@e2e/cluster/with-cluster python -m demo.on_cluster

@@ -4,6 +4,22 @@ kind: Namespace
 metadata:
   name: queuescaler
 ---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: queuescaler
+  namespace: queuescaler
+  labels:
+    app.kubernetes.io/name: queuescaler
+    app.kubernetes.io/instance: queuescaler
+    app.kubernetes.io/version: 0.1.0
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: queuescaler
+      app.kubernetes.io/instance: queuescaler
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -474,6 +490,51 @@ spec:
                 type: object
                 default: {}
                 description: How pods are removed.
+              schedules:
+                default: []
+                description: Higher floors for known peaks.
+                items:
+                  properties:
+                    cron:
+                      description: When the floor begins, in five fields.
+                      maxLength: 100
+                      type: string
+                      x-kubernetes-validations:
+                      - message: 'must be a cron expression: minute, hour, day of month, month and day of week'
+                        rule: self.matches('(?i)^([*]|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/[1-9][0-9]?)?(,([*]|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/[1-9][0-9]?)?)*
+                          +([*]|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/[1-9][0-9]?)?(,([*]|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/[1-9][0-9]?)?)*
+                          +([*]|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/[1-9][0-9]?)?(,([*]|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/[1-9][0-9]?)?)*
+                          +([*]|(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(-(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))?)(/[1-9][0-9]?)?(,([*]|(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(-(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))?)(/[1-9][0-9]?)?)*
+                          +([*]|([0-7]|sun|mon|tue|wed|thu|fri|sat)(-([0-7]|sun|mon|tue|wed|thu|fri|sat))?)(/[1-9][0-9]?)?(,([*]|([0-7]|sun|mon|tue|wed|thu|fri|sat)(-([0-7]|sun|mon|tue|wed|thu|fri|sat))?)(/[1-9][0-9]?)?)*$')
+                    timeZone:
+                      default: UTC
+                      description: The zone of those times.
+                      maxLength: 64
+                      pattern: ^[A-Z][-+A-Za-z0-9_/]*$
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an IANA time zone, such as Europe/Paris
+                        rule: self != 'Local' && timestamp('2000-01-01T00:00:00Z').getHours(self) >= 0
+                    duration:
+                      description: How long the floor lasts.
+                      maxLength: 32
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration such as 90s or 1m30s, from 1m to 168h
+                        rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1m') && duration(self)
+                          <= duration('168h')
+                    minReplicas:
+                      description: The fewest pods meanwhile.
+                      maximum: 100000
+                      minimum: 0
+                      type: integer
+                  required:
+                  - cron
+                  - duration
+                  - minReplicas
+                  type: object
+                maxItems: 16
+                type: array
             required:
             - scaleTargetRef
             - redis
@@ -484,6 +545,9 @@ spec:
             - fieldPath: .minReplicas
               message: minReplicas must not be above maxReplicas
               rule: self.minReplicas <= self.maxReplicas
+            - fieldPath: .schedules
+              message: schedules[].minReplicas must not be above maxReplicas
+              rule: self.schedules.all(s, s.minReplicas <= self.maxReplicas)
             description: The queue, the workload and the promise.
           status:
             properties:
@@ -639,6 +703,46 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
+  name: queuescaler:queuescaler:edit
+  labels:
+    app.kubernetes.io/name: queuescaler
+    app.kubernetes.io/instance: queuescaler
+    app.kubernetes.io/version: 0.1.0
+    rbac.authorization.k8s.io/aggregate-to-edit: 'true'
+rules:
+- apiGroups:
+  - queuescaler.io
+  resources:
+  - queuescalers
+  verbs:
+  - create
+  - update
+  - patch
+  - delete
+  - deletecollection
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: queuescaler:queuescaler:view
+  labels:
+    app.kubernetes.io/name: queuescaler
+    app.kubernetes.io/instance: queuescaler
+    app.kubernetes.io/version: 0.1.0
+    rbac.authorization.k8s.io/aggregate-to-view: 'true'
+rules:
+- apiGroups:
+  - queuescaler.io
+  resources:
+  - queuescalers
+  verbs:
+  - get
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
   name: queuescaler:queuescaler:workloads
   labels:
     app.kubernetes.io/name: queuescaler
@@ -757,6 +861,16 @@ rules:
   verbs:
   - get
   - patch
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  resourceNames:
+  - queuescaler
+  verbs:
+  - get
+  - create
+  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -825,9 +939,10 @@ metadata:
     app.kubernetes.io/instance: queuescaler
     app.kubernetes.io/version: 0.1.0
 spec:
-  replicas: 1
+  replicas: 2
   strategy:
-    type: Recreate
+    rollingUpdate:
+      maxUnavailable: 0
   selector:
     matchLabels:
       app.kubernetes.io/name: queuescaler
@@ -845,6 +960,16 @@ spec:
         runAsNonRoot: true
         seccompProfile:
           type: RuntimeDefault
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+          - weight: 100
+            podAffinityTerm:
+              topologyKey: kubernetes.io/hostname
+              labelSelector:
+                matchLabels:
+                  app.kubernetes.io/name: queuescaler
+                  app.kubernetes.io/instance: queuescaler
       containers:
       - name: operator
         image: localhost/queuescaler:0.1.0
@@ -865,6 +990,7 @@ spec:
         - operator
         - --namespace=queuescaler
         - --name=queuescaler
+        - --max-queuescalers=2000
         ports:
         - name: https
           containerPort: 8443
@@ -888,6 +1014,10 @@ spec:
             port: http
           periodSeconds: 3
           timeoutSeconds: 3
+        lifecycle:
+          preStop:
+            sleep:
+              seconds: 5
         volumeMounts:
         - name: tmp
           mountPath: /tmp

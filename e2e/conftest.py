@@ -1,6 +1,3 @@
-import fcntl
-import os
-from pathlib import Path
 
 import pytest
 
@@ -11,11 +8,7 @@ from e2e.harness.app import App
 @pytest.fixture
 def operator():
     """The chart with its default values. A test that changes them puts them back, or uninstalls."""
-    with Path(os.environ["CLUSTER_PKI"], "install.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # tests run side by side
-        if not release.is_installed():
-            release.install()
-        release.wait_until_available()
+    release.ensure_installed()
 
 
 @pytest.fixture

@@ -1,48 +1,136 @@
-"""Both ways in, and the way out."""
+"""The ways in, alone or beside another metrics server, and the way out."""
 
+import json
 import os
 
 import pytest
 
 from e2e.harness import kube, release
-from e2e.harness.release import ROOT
+from e2e.harness.app import JOB, scaler_manifest
+from e2e.harness.release import APISERVICE, NAMESPACE, ROOT
 from queuescaler import __version__
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.disruptive
 
+THEIRS = {"namespace": "keda", "name": "keda-metrics", "port": 443}
+
 
 def check_that_it_serves(app):
     release.wait_until_available()
-    kube.run("kubectl", "-n", app.namespace, "apply", "-f", ROOT / "deploy/examples/minimal.yaml")
+    kube.run("kubectl", "-n", app.namespace, "apply", "-f", "-", stdin=json.dumps(scaler_manifest(minReplicas=0)))
     app.wait_for_condition("Ready", "True")
-    assert '"value": "1"' in kube.run("kubectl", "get", "--raw", app.metric_path()).stdout
+    assert '"value": "0"' in kube.run("kubectl", "get", "--raw", app.metric_path()).stdout
     wait_for(lambda: not kube.run("kubectl", "api-resources", check=False).stderr, "discovery to be free of errors")
 
 
-def test_after_helm_uninstall_the_apiservice_is_gone_and_namespaces_still_delete(app):
+def check_that_it_scales_with_no_hpa(app):
+    app.wait_for_condition("Scaling", "True", "Direct")
+    assert not app.hpa()
+    app.send(500)
+    wait_for(lambda: app.replicas() > 1, "growth")
+    app.finish()
+    app.wait_for_replicas(1)
+
+
+def apply_quick_scaler(app):
     app.start_workers()
+    app.apply_scaler(drainTime="20s", serviceRate=1 / JOB, scaleDown={"delay": "0s"})
+
+
+def hand_the_apiservice_over():
+    return kube.patch("APIService", None, APISERVICE, {"spec": {"service": THEIRS}})
+
+
+def written_by_us(apiservice):
+    """All of it that the aggregator does not write."""
+    return apiservice["spec"], apiservice["metadata"]["uid"], apiservice["metadata"].get("ownerReferences")
+
+
+def test_helm_uninstall_wakes_sleepers_removes_the_apiservice_and_lets_namespaces_go(app):
+    app.start_workers(0)
     check_that_it_serves(app)
 
     release.uninstall()
 
+    assert app.replicas() == 1
     wait_for(lambda: not release.apiservice(), "the APIService to go")
+    wait_for(lambda: not kube.get("Lease", NAMESPACE, release.NAME), "the Lease to go")
     assert app.scaler(), "the CRD is kept"
     kube.delete("Namespace", None, app.namespace)
     wait_for(lambda: not kube.get("Namespace", None, app.namespace), "the namespace to go")
 
 
-def test_install_yaml_works_with_plain_kubectl(bare_app):
+def test_install_yaml_and_a_takeover_while_we_run(bare_app):
     release.uninstall()
     manifest = (ROOT / "deploy/install.yaml").read_text()
     manifest = manifest.replace(f"localhost/queuescaler:{__version__}", os.environ["IMAGE"])
-    bare_app.start_redis()
-    bare_app.start_workers()
-
     kube.run("kubectl", "apply", "-f", "-", stdin=manifest)
     try:
+        bare_app.start_redis()
+        bare_app.start_workers(0)
         check_that_it_serves(bare_app)
-    finally:
-        kube.run("kubectl", "delete", "-f", "-", stdin=manifest)
 
-    wait_for(lambda: not release.apiservice(), "the APIService to go")
+        hand_the_apiservice_over()
+
+        bare_app.wait_for_condition("Scaling", "True", "Direct")
+        wait_for(lambda: not release.apiservice()["metadata"].get("ownerReferences"), "our owner reference to go")
+        theirs = written_by_us(release.apiservice())
+        bare_app.send(1)
+        bare_app.finish()
+        kube.run("kubectl", "delete", "--wait=false", "-f", "-", stdin=manifest)
+        wait_for(lambda: not release.pods(), "the operator to go")
+        assert written_by_us(release.apiservice()) == theirs
+    finally:
+        kube.delete("APIService", None, APISERVICE)
+        kube.run("kubectl", "delete", "--ignore-not-found", "-f", "-", stdin=manifest)
+
+
+def test_beside_someone_elses_apiservice_with_watch_namespaces_and_a_limit(bare_app):
+    release.uninstall()
+    spec = {
+        "group": "external.metrics.k8s.io",
+        "version": "v1beta1",
+        "groupPriorityMinimum": 100,
+        "versionPriority": 100,
+    }
+    theirs = kube.create("APIService", None, {"metadata": {"name": APISERVICE}, "spec": spec | {"service": THEIRS}})
+    values = f"watchNamespaces={{{bare_app.namespace}}}", "maxQueueScalers=1", "replicas=1"
+    try:
+        release.install(*values)
+        bare_app.start_redis()
+        apply_quick_scaler(bare_app)
+        check_that_it_scales_with_no_hpa(bare_app)
+
+        def secret_access(namespace):
+            us = {"Impersonate-User": f"system:serviceaccount:{NAMESPACE}:{release.NAME}"}
+            return kube.call("GET", kube.path("Secret", namespace, "none"), headers=us).status_code
+
+        assert (secret_access(bare_app.namespace), secret_access("default")) == (404, 403)
+
+        def second():
+            return kube.condition(kube.get("QueueScaler", bare_app.namespace, "second"), "Ready")
+
+        bare_app.create(scaler_manifest() | {"metadata": {"name": "second"}})
+        wait_for(lambda: second() == ("False", "TooManyQueueScalers"), "the refusal")
+        kube.delete("QueueScaler", bare_app.namespace, "emails")
+        wait_for(lambda: second()[0] == "True", "its turn")
+
+        release.install(*values, "externalMetrics.enabled=false")
+        release.uninstall("--no-hooks")
+        assert written_by_us(release.apiservice()) == written_by_us(theirs)
+    finally:
+        kube.delete("APIService", None, APISERVICE)
+        release.uninstall("--no-hooks")
+
+
+def test_turning_external_metrics_off_removes_our_apiservice_and_scales_with_no_hpa(app):
+    apply_quick_scaler(app)
+    wait_for(app.hpa, "the HPA")
+    try:
+        release.install("externalMetrics.enabled=false")
+
+        wait_for(lambda: len(release.pods()) == 2 and not release.apiservice(), "the APIService to go")
+        check_that_it_scales_with_no_hpa(app)
+    finally:
+        release.uninstall("--no-hooks")

@@ -12,6 +12,18 @@ image:
 # Secrets for a private registry, each as {name: ...}.
 imagePullSecrets: []
 
+# @schema {"minimum": 1}
+# One leads, and all answer the metrics API.
+replicas: 2
+
+# @schema {"items": {"type": "string"}}
+# Serve only these namespaces, and have no rights in others. All, if empty.
+watchNamespaces: []
+
+# @schema {"minimum": 1}
+# Newer QueueScalers past this many are refused, in their status. Raise the memory limit with it.
+maxQueueScalers: 2000
+
 crds:
   # Install and upgrade the CRD with the chart. It is kept on uninstall, and so are your QueueScalers.
   enabled: true
@@ -19,6 +31,19 @@ crds:
 externalMetrics:
   # Serve the external metrics API, unless another server has it. If not, the operator scales with no HPA.
   enabled: true
+
+certManager:
+  # Have cert-manager issue the serving certificate. If not, the operator does.
+  enabled: false
+  # The issuer, as {name, kind}. It must put ca.crt in the Secret. If empty, the chart makes a private CA.
+  issuerRef: {}
+
+podDisruptionBudget:
+  # Let evictions take only one replica at a time.
+  enabled: true
+
+# Replaces the default, which prefers to put the replicas on different nodes.
+affinity: {}
 
 # The operator's container resources.
 # @schema {"additionalProperties": true}

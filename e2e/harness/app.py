@@ -60,7 +60,11 @@ class App:
         except redis.RedisError:
             return False
 
-    def start_workers(self, replicas=1, kind="Deployment", **pod):
+    def start_workers(self, replicas=1, **options):
+        self.create_workers(replicas, **options)
+        wait_for(lambda: self.target()["status"].get("readyReplicas", 0) == replicas, "the workers")
+
+    def create_workers(self, replicas=1, kind="Deployment", **pod):
         if not kube.get("ConfigMap", self.namespace, "worker"):
             code = {"worker.py": (ROOT / "demo/worker.py").read_text()}
             self.create({"kind": "ConfigMap", "metadata": {"name": "worker"}, "data": code})
@@ -69,13 +73,12 @@ class App:
         workers["spec"]["replicas"] = replicas
         workers["spec"]["template"]["spec"] |= pod
         self.create(workers)
-        wait_for(lambda: self.target()["status"].get("readyReplicas", 0) == replicas, "the workers")
 
     def apply_scaler(self, **spec):
         self.create(scaler_manifest(**spec))
 
     def edit_scaler(self, **spec):
-        kube.patch("QueueScaler", self.namespace, SCALER, {"spec": spec})
+        return kube.patch("QueueScaler", self.namespace, SCALER, {"spec": spec})
 
     def start_load(self, rate):
         command = [sys.executable, "-m", "demo.load", self.url, STREAM, str(JOB), f"{rate}:1800"]

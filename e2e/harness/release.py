@@ -1,5 +1,6 @@
 """The operator's installation."""
 
+import fcntl
 import os
 from pathlib import Path
 
@@ -19,16 +20,22 @@ def chart_arguments(*values):
 
 
 def install(*values):
-    kube.run("helm", "upgrade", "--install", "--create-namespace", "--wait", *chart_arguments(*values))
+    kube.run(
+        "helm", "upgrade", "--install", "--create-namespace", "--reset-values", "--wait", *chart_arguments(*values)
+    )
 
 
-def uninstall():
-    kube.run("helm", "uninstall", NAME, "--namespace", NAMESPACE, "--ignore-not-found", "--wait")
+def uninstall(*options):
+    kube.run("helm", "uninstall", NAME, "--namespace", NAMESPACE, "--ignore-not-found", "--wait", *options)
     wait_for(lambda: not pods(), "the operator's pods to go")
 
 
-def is_installed():
-    return kube.get("Deployment", NAMESPACE, NAME) is not None
+def ensure_installed():
+    with Path(os.environ["CLUSTER_PKI"], "install.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # tests run side by side
+        if not kube.get("Deployment", NAMESPACE, NAME):
+            install()
+        wait_until_available()
 
 
 def apiservice():

@@ -2,14 +2,17 @@
 
 import asyncio
 import logging
+import random
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from typing import NoReturn, Protocol
 
 from queuescaler.scaling.decision import Decision, Estimates
 from queuescaler.scaling.sample import Fleet, Reading, Sample, Unknown, UnmeasurableError
 from queuescaler.scaling.scaler import Scaler
 from queuescaler.scaling.settings import Guesses, Settings
+from queuescaler.schedules import Schedules
 from queuescaler.spec import Spec
 
 log = logging.getLogger(__name__)
@@ -22,6 +25,7 @@ class Report:
     spec: Spec
     sample: Sample
     decision: Decision
+    late: float = 0  # seconds from when the sample was due until it was complete
 
 
 class ActionError(Exception):
@@ -73,6 +77,7 @@ class Loop:
         self.name, self.learned = name, learned
         self._spec, self._queue, self._workload = spec, queue, workload
         self._settings = settings_for(spec, paused_at)
+        self._schedules = Schedules(spec.schedules)
         self._scaler: Scaler | None = None
         self._fleet_identity = ""
         self._last_failure = ""
@@ -80,17 +85,18 @@ class Loop:
 
     async def run(self) -> NoReturn:
         due = time.monotonic()
+        wait = self._spec.interval * random.uniform(0.5, 1.5)  # so that loops which start together spread out
         while True:
             try:
-                await self.turn()
+                await self._turn(due)
                 self._last_failure = ""
             except Exception as error:  # a broken QueueScaler harms only itself
                 self._log_once(error)
             self.turned_at = time.monotonic()
-            due = max(due + self._spec.interval, self.turned_at)
+            due, wait = max(due + wait, self.turned_at), self._spec.interval
             await asyncio.sleep(due - self.turned_at)
 
-    async def turn(self) -> None:
+    async def _turn(self, due: float) -> None:
         queue: Reading | Unknown
         try:
             queue = await self._queue.read()
@@ -99,9 +105,10 @@ class Loop:
         sample = Sample(time.monotonic(), queue, await self._workload.observe(queue))
         if self._scaler is None or sample.fleet.identity != self._fleet_identity:
             self._scaler, self._fleet_identity = Scaler(guesses_for(self._spec, self.learned)), sample.fleet.identity
-        decision = self._scaler.decide(sample, self._settings)
+        settings = replace(self._settings, scheduled=self._schedules.floor(datetime.now(UTC)))
+        decision = self._scaler.decide(sample, settings)
         self.learned = decision.estimates
-        await self._workload.act(Report(self._spec, sample, decision))
+        await self._workload.act(Report(self._spec, sample, decision, sample.time - due))
 
     def _log_once(self, error: Exception) -> None:
         if repr(error) != self._last_failure:

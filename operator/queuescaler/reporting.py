@@ -1,5 +1,6 @@
 """From a turn of the loop to a status."""
 
+import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -9,6 +10,8 @@ from queuescaler.loop import Report
 from queuescaler.scaling.decision import Estimates, rounded
 from queuescaler.scaling.sample import Reading, Unknown
 from queuescaler.status import Condition, Status, StreamStatus
+
+STALE_AFTER = 30.0  # seconds past the moment when the next sample was due
 
 
 class Key(NamedTuple):
@@ -30,6 +33,9 @@ class Latest(NamedTuple):
 
     report: Report
     status: Status
+
+    def is_current(self) -> bool:
+        return time.monotonic() - self.report.sample.time < self.report.spec.interval + STALE_AFTER
 
 
 def timestamp(moment: datetime) -> str:
@@ -117,3 +123,9 @@ def _streams(queue: Reading) -> Iterator[StreamStatus]:
 def _rounded(number: float | None) -> float | None:
     """kubectl prints a number as it is stored."""
     return None if number is None else rounded(number)
+
+
+def refused(verdict: Verdict, now: datetime, generation: int) -> Status:
+    """For a QueueScaler that gets no loop."""
+    conditions = [_condition(kind, verdict, None, timestamp(now), generation) for kind in ("Ready", "Scaling")]
+    return Status(reason=verdict.reason, message=verdict.message, observed_generation=generation, conditions=conditions)

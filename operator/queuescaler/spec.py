@@ -1,5 +1,7 @@
 """The QueueScaler resource. The CRD and the field reference are generated from these models."""
 
+import zoneinfo
+from functools import cache
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -167,6 +169,49 @@ class ScaleDown(Model):
     """Don't remove a pod that may be in a job longer than its termination grace period."""
 
 
+def _cron_field(value: str) -> str:
+    item = f"([*]|({value})(-({value}))?)(/[1-9][0-9]?)?"
+    return f"{item}(,{item})*"
+
+
+_CRON_VALUES = (
+    "[0-5]?[0-9]",
+    "[01]?[0-9]|2[0-3]",
+    "0?[1-9]|[12][0-9]|3[01]",
+    "0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec",
+    "[0-7]|sun|mon|tue|wed|thu|fri|sat",
+)
+Cron = Annotated[
+    str,
+    Field(max_length=100),
+    matching(
+        f"(?i)^{' +'.join(map(_cron_field, _CRON_VALUES))}$",
+        "must be a cron expression: minute, hour, day of month, month and day of week",
+    ),
+]
+TimeZone = Annotated[
+    str,
+    Field(max_length=64, pattern="^[A-Z][-+A-Za-z0-9_/]*$"),
+    Rule(
+        "self != 'Local' && timestamp('2000-01-01T00:00:00Z').getHours(self) >= 0",  # an unknown zone is an error
+        lambda name: name in _time_zones(),
+        "must be an IANA time zone, such as Europe/Paris",
+    ),
+]
+_time_zones = cache(zoneinfo.available_timezones)
+
+
+class Schedule(Model):
+    cron: Cron
+    """When the floor begins, in five fields."""
+    time_zone: TimeZone = "UTC"
+    """The zone of those times."""
+    duration: Annotated[Duration, lasting("1m", "168h")]
+    """How long the floor lasts."""
+    min_replicas: Replicas
+    """The fewest pods meanwhile."""
+
+
 class Spec(Model):
     scale_target_ref: ScaleTargetRef
     """The workload to scale."""
@@ -194,6 +239,8 @@ class Spec(Model):
     """How pods are added."""
     scale_down: ScaleDown = _default({})
     """How pods are removed."""
+    schedules: Annotated[list[Schedule], Field(max_length=16)] = _default([])
+    """Higher floors for known peaks."""
 
 
 CheckedSpec = Annotated[
@@ -203,6 +250,12 @@ CheckedSpec = Annotated[
         lambda spec: spec.min_replicas <= spec.max_replicas,
         "minReplicas must not be above maxReplicas",
         "minReplicas",
+    ),
+    Rule(
+        "self.schedules.all(s, s.minReplicas <= self.maxReplicas)",
+        lambda spec: all(schedule.min_replicas <= spec.max_replicas for schedule in spec.schedules),
+        "schedules[].minReplicas must not be above maxReplicas",
+        "schedules",
     ),
 ]
 

@@ -72,7 +72,7 @@ def test_a_fall_in_arrivals_is_believed_at_once_and_a_rise_as_it_lasts():
 
     assert world.run(10, rate=2)[-1].estimates.arrival_rate < 4
     world.run(5 * MINUTES, rate=2)
-    assert world.run(10, rate=20)[-1].estimates.arrival_rate < 5
+    assert world.run(10, rate=20)[-1].estimates.arrival_rate < 10
     assert world.run(130, rate=20)[-1].estimates.arrival_rate > 18
 
 

@@ -3,8 +3,12 @@
 REDIS = {"url": "redis://redis:6379", "streams": [{"name": "emails"}], "group": "workers"}
 SECRET = {"name": "redis", "key": "key"}
 SENTINEL = {"masterName": "main", "urls": ["redis://sentinel"]}
+PEAK = {"cron": "0 8 * * MON-FRI", "timeZone": "Europe/Paris", "duration": "2h", "minReplicas": 5}
 
 BAD_SPECS = {
+    "cron out of range": ({"schedules": [PEAK | {"cron": "0 25 * * *"}]}, "cron"),
+    "unknown zone": ({"schedules": [PEAK | {"timeZone": "Europe/Atlantis"}]}, "timeZone"),
+    "schedule above max": ({"schedules": [PEAK | {"minReplicas": 51}]}, "schedules"),
     "min above max": ({"minReplicas": 51}, "minReplicas"),
     "negative min": ({"minReplicas": -1}, "minReplicas"),
     "zero max": ({"minReplicas": 0, "maxReplicas": 0}, "maxReplicas"),

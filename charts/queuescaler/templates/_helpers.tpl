@@ -31,6 +31,14 @@ subjects:
     namespace: {{ .Release.Namespace }}
 {{- end }}
 
+{{- define "queuescaler.arguments" -}}
+- --namespace={{ .Release.Namespace }}
+- --name={{ include "queuescaler.name" . }}
+{{- range .Values.watchNamespaces | uniq }}
+- --watch-namespace={{ . }}
+{{- end }}
+{{- end }}
+
 {{- define "queuescaler.pod" -}}
 serviceAccountName: {{ include "queuescaler.name" . }}
 enableServiceLinks: false

@@ -1,4 +1,4 @@
-{{- if .Values.externalMetrics.enabled }}
+{{- if and .Values.externalMetrics.enabled (not .Values.certManager.enabled) }}
 # The operator fills it. Making it here spares the operator the right to create Secrets.
 apiVersion: v1
 kind: Secret

@@ -450,6 +450,51 @@ spec:
                 type: object
                 default: {}
                 description: How pods are removed.
+              schedules:
+                default: []
+                description: Higher floors for known peaks.
+                items:
+                  properties:
+                    cron:
+                      description: When the floor begins, in five fields.
+                      maxLength: 100
+                      type: string
+                      x-kubernetes-validations:
+                      - message: 'must be a cron expression: minute, hour, day of month, month and day of week'
+                        rule: self.matches('(?i)^([*]|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/[1-9][0-9]?)?(,([*]|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/[1-9][0-9]?)?)*
+                          +([*]|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/[1-9][0-9]?)?(,([*]|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/[1-9][0-9]?)?)*
+                          +([*]|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/[1-9][0-9]?)?(,([*]|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/[1-9][0-9]?)?)*
+                          +([*]|(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(-(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))?)(/[1-9][0-9]?)?(,([*]|(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(-(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))?)(/[1-9][0-9]?)?)*
+                          +([*]|([0-7]|sun|mon|tue|wed|thu|fri|sat)(-([0-7]|sun|mon|tue|wed|thu|fri|sat))?)(/[1-9][0-9]?)?(,([*]|([0-7]|sun|mon|tue|wed|thu|fri|sat)(-([0-7]|sun|mon|tue|wed|thu|fri|sat))?)(/[1-9][0-9]?)?)*$')
+                    timeZone:
+                      default: UTC
+                      description: The zone of those times.
+                      maxLength: 64
+                      pattern: ^[A-Z][-+A-Za-z0-9_/]*$
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an IANA time zone, such as Europe/Paris
+                        rule: self != 'Local' && timestamp('2000-01-01T00:00:00Z').getHours(self) >= 0
+                    duration:
+                      description: How long the floor lasts.
+                      maxLength: 32
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration such as 90s or 1m30s, from 1m to 168h
+                        rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1m') && duration(self)
+                          <= duration('168h')
+                    minReplicas:
+                      description: The fewest pods meanwhile.
+                      maximum: 100000
+                      minimum: 0
+                      type: integer
+                  required:
+                  - cron
+                  - duration
+                  - minReplicas
+                  type: object
+                maxItems: 16
+                type: array
             required:
             - scaleTargetRef
             - redis
@@ -460,6 +505,9 @@ spec:
             - fieldPath: .minReplicas
               message: minReplicas must not be above maxReplicas
               rule: self.minReplicas <= self.maxReplicas
+            - fieldPath: .schedules
+              message: schedules[].minReplicas must not be above maxReplicas
+              rule: self.schedules.all(s, s.minReplicas <= self.maxReplicas)
             description: The queue, the workload and the promise.
           status:
             properties:

@@ -3,8 +3,9 @@ kind: Deployment
 metadata:
   {{- include "queuescaler.metadata" . | nindent 2 }}
 spec:
-  replicas: 1
-  strategy: {type: Recreate}
+  replicas: {{ .Values.replicas }}
+  strategy:
+    rollingUpdate: {maxUnavailable: 0}
   selector:
     matchLabels:
       {{- include "queuescaler.selector" . | nindent 6 }}
@@ -18,13 +19,29 @@ spec:
       {{- end }}
     spec:
       {{- include "queuescaler.pod" . | nindent 6 }}
+      affinity:
+        {{- with .Values.affinity }}
+        {{- toYaml . | nindent 8 }}
+        {{- else }}
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    {{- include "queuescaler.selector" . | nindent 20 }}
+        {{- end }}
       containers:
         - name: operator
           {{- include "queuescaler.container" . | nindent 10 }}
           args:
             - operator
-            - --namespace={{ .Release.Namespace }}
-            - --name={{ include "queuescaler.name" . }}
+            {{- include "queuescaler.arguments" . | nindent 12 }}
+            - --max-queuescalers={{ .Values.maxQueueScalers }}
+            {{- if .Values.certManager.enabled }}
+            - --certificates=provided
+            {{- end }}
             {{- if not .Values.externalMetrics.enabled }}
             - --no-external-metrics
             {{- end }}
@@ -43,6 +60,9 @@ spec:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 3
             timeoutSeconds: 3
+          lifecycle:
+            # Keeps answering until the Service has stopped sending requests here.
+            preStop: {sleep: {seconds: 5}}
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
       volumes:

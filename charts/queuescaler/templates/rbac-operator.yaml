@@ -42,7 +42,11 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [{{ $name }}-tls]
-    verbs: [get, patch]
+    verbs: [get{{ if not .Values.certManager.enabled }}, patch{{ end }}]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ $name }}]
+    verbs: [get, create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -30,12 +30,17 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+{{- range $namespace := .Values.watchNamespaces | uniq | default (list "") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
+kind: {{ if $namespace }}RoleBinding{{ else }}ClusterRoleBinding{{ end }}
 metadata:
   name: {{ $role }}
+  {{- with $namespace }}
+  namespace: {{ . | quote }}
+  {{- end }}
   labels:
-    {{- include "queuescaler.labels" . | nindent 4 }}
+    {{- include "queuescaler.labels" $ | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $role | quote }}}
-{{ include "queuescaler.subjects" . }}
+{{ include "queuescaler.subjects" $ }}
+{{- end }}

@@ -11,11 +11,13 @@ from queuescaler.kube.api import connect
 from queuescaler.kube.cache import new_cache
 from queuescaler.kube.controller import Controller
 from queuescaler.kube.installation import Installation
+from queuescaler.kube.leadership import Leadership
 from queuescaler.kube.registration import Registration
 from queuescaler.kube.watches import Watches
 from queuescaler.kube.workload import Shared
 from queuescaler.serving import external_metrics, monitoring
 from queuescaler.serving.front_proxy import FrontProxy
+from queuescaler.serving.operator_series import OperatorSeries
 from queuescaler.serving.prometheus import Reports
 from queuescaler.serving.server import listening
 
@@ -26,6 +28,7 @@ class Options:
     watched_namespaces: Sequence[str]
     external_metrics: bool
     issue_certificates: bool
+    most_queuescalers: int
     host: str | None
     https_port: int
     http_port: int
@@ -38,17 +41,25 @@ async def operate(options: Options) -> None:
         watches = Watches(api, cache, options.watched_namespaces)
         install = proxy.install if options.external_metrics else None
         registration = Registration(api, options.installation, install, issue=options.issue_certificates)
-        shared = Shared(api, cache, serving_metrics=lambda: registration.ours)
-        controller, answers = Controller(shared), Answers(shared)
+        leadership = Leadership(api, options.installation)
+        series = OperatorSeries(lambda: leadership.leading, api.requests)
+        shared = Shared(
+            api.guarded(leadership.insist),
+            cache,
+            serving_metrics=lambda: registration.ours,
+            uninstalling=lambda: leadership.uninstalling,
+            on_report=lambda report: series.lateness.observe(report.late),
+        )
+        controller, answers = Controller(shared, options.most_queuescalers), Answers(shared, leadership)
 
         def liveness() -> str | None:
             stalled = controller.stalled()
             return f"{len(stalled)} loops have stalled, such as that of {stalled[0]}" if stalled else None
 
         def readiness() -> str | None:
-            return None if registration.settled.is_set() and watches.filled.is_set() else "starting"
+            return None if leadership.has_looked else "starting"
 
-        probes = monitoring.application(Reports(shared.latest), liveness=liveness, readiness=readiness)
+        probes = monitoring.application(Reports(shared.latest), series, liveness=liveness, readiness=readiness)
         await stack.enter_async_context(listening(probes, options.host, options.http_port))
         if options.external_metrics:
             metrics = external_metrics.application(proxy, Access(api).allows, answers.status_of)
@@ -61,4 +72,4 @@ async def operate(options: Options) -> None:
             tasks.create_task(registration.run())
             await watches.filled.wait()
             await registration.settled.wait()
-            await controller.run()
+            await leadership.run(controller.run)

@@ -41,6 +41,7 @@ def duration(text: str) -> float:
 
 def log_to_stderr() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    logging.getLogger("kopf").setLevel(logging.ERROR)  # it warns of running in a thread, as it must
     logging.getLogger("queuescaler").setLevel(logging.INFO)
 
 

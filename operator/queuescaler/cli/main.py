@@ -6,7 +6,7 @@ from queuescaler import __version__
 from queuescaler.cli import inspect, operator, plan, replay, watch
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (operator.operator, inspect.inspect, plan.plan, watch.watch, replay.replay):
+for command in (operator.operator, inspect.inspect, plan.plan, watch.watch, replay.replay, operator.before_uninstall):
     app.command()(command)
 
 

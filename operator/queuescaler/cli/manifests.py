@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from queuescaler.cli.common import fail, problems_in
 from queuescaler.crd import LONGEST_NAME
+from queuescaler.schedules import problems_with
 from queuescaler.spec import API_VERSION, KIND, NAME_PATTERN, Spec, parse_spec
 
 LARGEST_FILE = 8 * 1024 * 1024
@@ -99,4 +100,6 @@ def _validate(path: Path, document: dict[str, Any]) -> Manifest:
         problems += problems_in(error)
     if problems:
         fail(f"{path}:\n  " + "\n  ".join(problems))
+    for problem in problems_with(spec.schedules):
+        typer.echo(f"warning: {problem}", err=True)
     return Manifest(namespace, str(name), spec)

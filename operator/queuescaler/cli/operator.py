@@ -5,6 +5,10 @@ import typer
 
 from queuescaler.cli.common import fail, log_to_stderr, run_until_signalled
 
+Namespace = Annotated[str, typer.Option(help="The namespace that the chart is installed in.")]
+Name = Annotated[str, typer.Option(help="The name of the chart's Service and Lease.")]
+Watched = Annotated[list[str] | None, typer.Option(help="Serve only this namespace. Repeat it for more.")]
+
 
 class Certificates(StrEnum):
     ISSUE = "issue"
@@ -12,11 +16,10 @@ class Certificates(StrEnum):
 
 
 def operator(
-    namespace: Annotated[str, typer.Option(help="The namespace that the chart is installed in.")] = "queuescaler",
-    name: Annotated[str, typer.Option(help="The name of the chart's Service and Lease.")] = "queuescaler",
-    watch_namespace: Annotated[
-        list[str] | None, typer.Option(help="Serve only this namespace. Repeat it for more.")
-    ] = None,
+    namespace: Namespace = "queuescaler",
+    name: Name = "queuescaler",
+    watch_namespace: Watched = None,
+    max_queuescalers: Annotated[int, typer.Option(min=1, help="Refuse any past this many.")] = 2000,
     external_metrics: Annotated[bool, typer.Option(help="Serve the external metrics API, if no one else does.")] = True,
     certificates: Annotated[
         Certificates, typer.Option(help="Who fills the TLS Secret: the operator, or something like cert-manager.")
@@ -41,11 +44,36 @@ def operator(
         watched_namespaces=watch_namespace or [],
         external_metrics=external_metrics,
         issue_certificates=certificates is Certificates.ISSUE,
+        most_queuescalers=max_queuescalers,
         host=host,
         https_port=https_port,
         http_port=http_port,
     )
     try:
         run_until_signalled(operate(options))
+    except (ApiError, OSError) as error:
+        fail(str(error))
+
+
+def before_uninstall(
+    namespace: Namespace = "queuescaler", name: Name = "queuescaler", watch_namespace: Watched = None
+) -> None:
+    """Wake every workload that is scaled to zero. The chart's pre-delete hook runs this.
+
+    \b
+    Example:
+      queuescaler before-uninstall --namespace queuescaler
+    """
+    from queuescaler.kube.api import ApiError, connect
+    from queuescaler.kube.installation import Installation
+    from queuescaler.kube.uninstall import wake_all
+
+    async def run() -> None:
+        async with connect() as api:
+            await wake_all(api, Installation(namespace, name), watch_namespace or [])
+
+    log_to_stderr()
+    try:
+        run_until_signalled(run())
     except (ApiError, OSError) as error:
         fail(str(error))

@@ -1,6 +1,8 @@
 import json
 import math
 from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, TextIO
@@ -15,6 +17,7 @@ from queuescaler.loop import Report, guesses_for, settings_for
 from queuescaler.scaling.decision import Decision, Estimates
 from queuescaler.scaling.sample import Sample
 from queuescaler.scaling.scaler import Scaler
+from queuescaler.schedules import Schedules
 
 LONGEST_LINE = 8 * 1024 * 1024
 
@@ -41,8 +44,12 @@ def replay(
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         fail("--plot must end in .png, .svg or .pdf")
     scaler, settings, reports = Scaler(guesses_for(spec, Estimates())), settings_for(spec), []
+    schedules = Schedules(spec.schedules)
     for sample in _read(samples):
-        decision = scaler.decide(sample, settings)
+        floor = (
+            schedules.floor(datetime.fromtimestamp(sample.time, UTC)) if 1e9 < sample.time < 1e10 else 0
+        )  # Unix times
+        decision = scaler.decide(sample, replace(settings, scheduled=floor))
         print(_to_json(sample, decision), flush=True)
         if plot:
             reports.append(Report(spec, sample, decision))

@@ -1,23 +1,29 @@
-"""The status that the servers answer from: a current one, or none."""
+"""The status that the servers answer from: a current one, or none. Both replicas give the same desired count."""
 
 import time
 
+from queuescaler.kube.leadership import Leadership
 from queuescaler.kube.resources import QUEUESCALERS
 from queuescaler.kube.workload import Shared
-from queuescaler.reporting import Key
+from queuescaler.reporting import STALE_AFTER, Key
 from queuescaler.status import Status
-
-STALE_AFTER = 30.0  # seconds past the moment when the next sample was due
 
 
 class Answers:
-    def __init__(self, shared: Shared) -> None:
-        self._shared = shared
+    def __init__(self, shared: Shared, leadership: Leadership) -> None:
+        self._shared, self._leadership = shared, leadership
 
     async def status_of(self, key: Key) -> Status | None:
-        latest = self._shared.latest.get(key)
-        if latest and time.monotonic() - latest.report.sample.time < latest.report.spec.interval + STALE_AFTER:
-            return latest.status
-        if self._shared.cache[QUEUESCALERS].get(key):
-            raise LookupError(f"there is no recent decision for {key}")
-        return None
+        """None if there is no such QueueScaler. Raises LookupError sooner than give an old number."""
+        if not self._shared.cache[QUEUESCALERS].get(key):
+            return None
+        if self._leadership.leading:
+            latest = self._shared.latest.get(key)
+            if latest and latest.is_current():
+                return latest.status
+            if latest or time.monotonic() - self._leadership.since > STALE_AFTER:
+                raise LookupError(f"there is no recent decision for {key}")
+        elif not self._leadership.someone_leads:
+            raise LookupError("no replica of the operator has led lately")
+        found = await self._shared.api.find(QUEUESCALERS.path(*key))
+        return Status.model_validate(found.get("status", {})) if found else None

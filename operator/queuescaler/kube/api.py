@@ -2,8 +2,10 @@
 
 import json
 import os
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
+from copy import copy
 from http import HTTPStatus
 
 import aiohttp
@@ -12,7 +14,7 @@ from kubernetes.aio.client.api_client import ApiClient
 from kubernetes.aio.client.configuration import Configuration
 
 from queuescaler import __version__
-from queuescaler.kube.resources import Object
+from queuescaler.kube.resources import Object, resource_in
 from queuescaler.loop import ActionError
 
 MANAGER = "queuescaler"
@@ -30,12 +32,16 @@ class ApiError(ActionError):
 
 
 class Api:
-    def __init__(self, client: ApiClient, before_write: Callable[[], None] = lambda: None) -> None:
-        self._client, self._before_write = client, before_write
+    def __init__(self, client: ApiClient) -> None:
+        self.requests: Counter[tuple[str, str]] = Counter()  # by method and resource
+        self._client = client
+        self._before_write: Callable[[], None] = lambda: None
 
     def guarded(self, before_write: Callable[[], None]) -> "Api":
         """The same connections, with a check that may refuse each write by raising."""
-        return Api(self._client, before_write)
+        guarded = copy(self)
+        guarded._before_write = before_write
+        return guarded
 
     async def get(self, path: str) -> Object:
         return await self._call("GET", path)
@@ -98,6 +104,7 @@ class Api:
         )
         if method != "GET":
             self._before_write()
+        self.requests[method, resource_in(path)] += 1
         try:
             response = await self._client.call_api(*request, _request_timeout=seconds)
             data = await response.read()  # type: ignore[no-untyped-call]

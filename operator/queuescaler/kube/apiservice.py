@@ -5,7 +5,7 @@ import logging
 
 from queuescaler.kube.api import Api
 from queuescaler.kube.installation import Installation
-from queuescaler.kube.resources import APISERVICES, CLUSTERROLES, Object
+from queuescaler.kube.resources import APISERVICES, Object
 
 GROUP, VERSION = "external.metrics.k8s.io", "v1beta1"
 PATH = APISERVICES.path(name=f"{VERSION}.{GROUP}")
@@ -18,8 +18,7 @@ async def claim(api: Api, installation: Installation, authority: bytes) -> bool:
     """Whether the APIService leads to us. If so, it trusts `authority` on return."""
     found = await api.find(PATH)
     if found is None:
-        role = await api.get(CLUSTERROLES.path(name=installation.cluster_role))
-        await api.apply(PATH, _manifest(installation, role, authority))
+        await api.apply(PATH, _manifest(installation, await installation.owner(api), authority))
         log.info("registered the external metrics API")
         return True
     if not _leads_to(found, installation):
@@ -42,11 +41,7 @@ async def withdraw(api: Api, installation: Installation) -> None:
         await _disown(api, found, installation)
 
 
-def _manifest(installation: Installation, role: Object, authority: bytes) -> Object:
-    """Owned by the chart's ClusterRole, so that uninstalling removes it."""
-    owner = {"apiVersion": role["apiVersion"], "kind": role["kind"]} | {
-        key: role["metadata"][key] for key in ("name", "uid")
-    }
+def _manifest(installation: Installation, owner: Object, authority: bytes) -> Object:
     return {
         "apiVersion": APISERVICES.api_version,
         "kind": "APIService",

@@ -6,6 +6,7 @@ import time
 from collections.abc import Coroutine
 from contextlib import aclosing
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
@@ -14,10 +15,11 @@ from pydantic import ValidationError
 from queuescaler.kube.queuescaler import QueueScaler
 from queuescaler.kube.resources import QUEUESCALERS, Object
 from queuescaler.kube.secrets import Secrets
+from queuescaler.kube.status_writer import StatusWriter
 from queuescaler.kube.waking import wake
 from queuescaler.kube.workload import ClusterWorkload, Shared
 from queuescaler.loop import ActionError, Loop
-from queuescaler.reporting import Key, learned_from
+from queuescaler.reporting import Key, Verdict, learned_from, refused
 from queuescaler.scaling.decision import Estimates
 from queuescaler.spec import PAUSE_ANNOTATION
 from queuescaler.status import Status
@@ -43,7 +45,9 @@ class _Running:
 
 
 class Controller:
-    def __init__(self, shared: Shared) -> None:
+    def __init__(self, shared: Shared, most: int) -> None:
+        self._most = most
+        self._refused: dict[Key, None] = {}  # in the order in which they will be let in
         self._shared, self._store = shared, shared.cache[QUEUESCALERS]
         self._connections = Connections()
         self._running: dict[Key, _Running] = {}
@@ -53,12 +57,13 @@ class Controller:
         """Until it is cancelled."""
         try:
             self._store.on_change = self._reconcile
-            for key in self._store:
+            for key in sorted(self._store, key=self._created):
                 self._reconcile(key)
             await asyncio.Future()
         finally:
             self._store.on_change = lambda key: None
             self._running.clear()
+            self._refused.clear()
             for task in self._tasks:
                 task.cancel()
             await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -82,8 +87,27 @@ class Controller:
         if old and (scaler is None or (scaler.uid, scaler.target) != (old.scaler.uid, old.scaler.target)):
             self._shared.latest.pop(key, None)
             self._spawn(self._let_go(old.scaler))
-        if scaler and found:
+        if scaler and found and len(self._running) < self._most:
+            self._refused.pop(key, None)
             self._start(scaler, _carried_over(scaler, old, found))
+        elif scaler and key not in self._refused:
+            self._refused[key] = None
+            self._spawn(self._refuse(scaler))
+        elif not scaler:
+            self._refused.pop(key, None)
+            if old and self._refused:
+                self._reconcile(next(iter(self._refused)))
+
+    def _created(self, key: Key) -> str:
+        return str((self._store.get(key) or {})["metadata"]["creationTimestamp"])
+
+    async def _refuse(self, scaler: QueueScaler) -> None:
+        message = f"This operator already serves {self._most} QueueScalers, its maxQueueScalers."
+        status = refused(Verdict(False, "TooManyQueueScalers", message), datetime.now(UTC), scaler.generation)
+        try:
+            await StatusWriter(self._shared.api, self._store, self._shared.pace, scaler).write_if_due(status)
+        except ActionError as error:
+            log.warning("%s: %s", scaler.key, error)
 
     def _start(self, scaler: QueueScaler, learned: Estimates) -> None:
         redis, namespace = scaler.spec.redis, scaler.key.namespace

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+from queuescaler.kube.api import Api
+from queuescaler.kube.resources import CLUSTERROLES, Object
+
 
 @dataclass(frozen=True)
 class Installation:
@@ -21,3 +24,13 @@ class Installation:
     @property
     def cluster_role(self) -> str:
         return f"{self.namespace}:{self.name}"
+
+    async def owner(self, api: Api) -> Object:
+        """A reference to the chart's ClusterRole, so that uninstalling removes what we make."""
+        role = await api.get(CLUSTERROLES.path(name=self.cluster_role))
+        return {
+            "apiVersion": role["apiVersion"],
+            "kind": role["kind"],
+            "name": self.cluster_role,
+            "uid": role["metadata"]["uid"],
+        }

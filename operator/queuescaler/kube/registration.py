@@ -44,10 +44,12 @@ class Registration:
         if self._install is None:
             await apiservice.withdraw(self._api, self._installation)
             return
+        authentication = (await self._api.get(AUTHENTICATION)).get("data", {})
+        if "requestheader-client-ca-file" not in authentication:  # an APIService would never become available
+            raise ValueError("the API server has no aggregation layer: set externalMetrics.enabled=false")
         secret = await self._certificates()
         self.ours = await apiservice.claim(self._api, self._installation, secret["ca.crt"])
-        authentication = await self._api.get(AUTHENTICATION)
-        self._install(secret["tls.crt"], secret["tls.key"], authentication["data"])
+        self._install(secret["tls.crt"], secret["tls.key"], authentication)
 
     async def _certificates(self) -> dict[str, bytes]:
         path = SECRETS.path(self._installation.namespace, self._installation.tls_secret)

@@ -30,6 +30,13 @@ def discovery_path(api_version: str) -> str:
     return f"/apis/{api_version}" if group_of(api_version) else f"/api/{api_version}"
 
 
+def resource_in(path: str) -> str:
+    """Such as "deployments/scale"."""
+    parts = path.split("/")[3 if path.startswith("/api/") else 4 :]
+    parts = parts[2:] if parts[:1] == ["namespaces"] else parts
+    return "/".join(parts[::2]) or "discovery"
+
+
 QUEUESCALERS = Resource(spec.API_VERSION, spec.PLURAL)
 DEPLOYMENTS = Resource("apps/v1", "deployments")
 STATEFULSETS = Resource("apps/v1", "statefulsets")

@@ -41,22 +41,24 @@ class StatusWriter:
     def __init__(self, api: Api, store: Store, pace: Pace, scaler: QueueScaler) -> None:
         self._api, self._store, self._pace, self._scaler = api, store, pace, scaler
         self.written = Status.model_validate((store.get(scaler.key) or {}).get("status", {}))
+        self._news_written = news_in(self.written)
         self._written_at = time.monotonic()
         self._turn: float | None = None
 
     async def write_if_due(self, status: Status) -> None:
-        if news_in(status) == news_in(self.written) and not self._is_our_turn(status):
+        if news_in(status) == self._news_written and not self._is_our_turn(status):
             return
         try:
             async with self._pace.in_progress:
                 path = QUEUESCALERS.path(*self._scaler.key, "status")
                 await self._api.merge(path, {"status": status.model_dump(by_alias=True)})
         except ApiError as error:
-            self._turn = None
+            self._news_written = None  # a write that timed out may yet have landed
             if error.code == HTTPStatus.NOT_FOUND:  # the watch missed its deletion
                 self._store.drop(self._scaler.key, self._scaler.uid)
             raise
         self.written, self._written_at, self._turn = status, time.monotonic(), None
+        self._news_written = news_in(status)
 
     def _is_our_turn(self, status: Status) -> bool:
         now = time.monotonic()

@@ -30,10 +30,13 @@ class Watches:
         self._api, self._cache, self._namespaces = api, cache, namespaces
         self._relisted = asyncio.Event()
 
-    async def run(self) -> NoReturn:
-        # kopf never says when its first list is complete, and acting on half a cache would miss conflicts.
+    async def fill(self) -> None:
+        """kopf never says when its first list is complete, and acting on half a cache would miss conflicts."""
         await self._sweep(fill=True)
         self.filled.set()
+
+    async def run(self) -> NoReturn:
+        await self.fill()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._keep_kopf_running())
             while True:

@@ -17,6 +17,7 @@ from queuescaler.kube.target import Scale, Target
 from queuescaler.loop import Report
 from queuescaler.reporting import Key, Latest, Verdict, status_of
 from queuescaler.scaling.sample import Fleet, Reading, Unknown
+from queuescaler.schedules import problems_with
 from queuescaler.spec import PAUSE_ANNOTATION
 from queuescaler.status import Status
 
@@ -31,6 +32,8 @@ class Shared:
     api: Api
     cache: Cache
     serving_metrics: Callable[[], bool]
+    uninstalling: Callable[[], bool]
+    on_report: Callable[[Report], None]
     latest: dict[Key, Latest] = field(default_factory=dict)
     pace: Pace = field(default_factory=Pace)
 
@@ -49,6 +52,7 @@ class ClusterWorkload:
         self._hpa = hpa.Hpa(shared.api, shared.cache[HPAS], scaler)
         self._status = StatusWriter(shared.api, shared.cache[QUEUESCALERS], shared.pace, scaler)
         self._events = Events(shared.api, scaler)
+        self._bad_schedules = problems_with(scaler.spec.schedules)
         self._scale: Scale | None = None
         self._scale_before: Scale | None = None
         self._hands_off: Verdict | None = None
@@ -69,6 +73,7 @@ class ClusterWorkload:
         """In this order, so that the HPA is never held to bounds, or told a number, that would undo our write."""
         desired, with_hpa = report.decision.replicas, self._shared.serving_metrics()
         before = self._status.written
+        self._shared.on_report(report)
         scaling = await self._arrange_hpa(desired, with_hpa)
         idle_pods_marked = await self._mark_busy_pods(report)
         status = status_of(report, scaling, before, datetime.now(UTC), self._scaler.generation)
@@ -113,6 +118,8 @@ class ClusterWorkload:
 
     async def _write_scale(self, scale: Scale, report: Report, *, directly: bool) -> None:
         desired, by_hand = report.decision.replicas, self._scaled_by_hand(scale, report)
+        if desired == 0 and self._shared.uninstalling():
+            return
         if desired != scale.replicas and (directly or hpa_would_miss(scale, desired)):
             await self._target.write(desired)
         if by_hand and desired != scale.replicas:
@@ -137,6 +144,9 @@ class ClusterWorkload:
             await self._events.note(
                 after.reason or "", f"From {before.desired_replicas} to {after.desired_replicas}: {after.message}"
             )
+        if self._bad_schedules:
+            await self._events.warn("BadSchedule", "; ".join(self._bad_schedules))
+            self._bad_schedules = []
         for condition in after.conditions[1:]:  # Ready only repeats the others
             earlier = before.condition(condition.type)
             if earlier and earlier.reason == condition.reason:

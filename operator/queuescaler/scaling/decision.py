@@ -25,6 +25,7 @@ class Reason(StrEnum):
     ASLEEP = "Asleep"
     UNMEASURED = "Unmeasured"
     FALLBACK = "Fallback"
+    SCHEDULED = "Scheduled"
     AT_MIN_REPLICAS = "AtMinReplicas"
     AT_MAX_REPLICAS = "AtMaxReplicas"
     PAUSED = "Paused"

@@ -136,4 +136,5 @@ def within_bounds(settings: Settings, choice: Choice) -> Choice:
     if settings.paused_at is not None:
         return Choice(settings.paused_at, Reason.PAUSED, f"Paused at {settings.paused_at}.")
     choice = choice.at_least(settings.min_replicas, Reason.AT_MIN_REPLICAS, "minReplicas is higher")
+    choice = choice.at_least(settings.scheduled, Reason.SCHEDULED, "A schedule sets a higher floor")
     return choice.at_most(settings.max_replicas, Reason.AT_MAX_REPLICAS, "maxReplicas is lower")

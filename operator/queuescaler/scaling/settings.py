@@ -15,6 +15,7 @@ class Settings:
     wait_for_idle: bool = True
     concurrency: int | None = None
     max_step: int | None = None
+    scheduled: int = 0
     paused_at: int | None = None
 
 

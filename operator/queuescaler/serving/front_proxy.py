@@ -28,8 +28,6 @@ class FrontProxy:
         """`settings` is the data of the ConfigMap extension-apiserver-authentication."""
         if (certificate, key, settings) == self._installed:
             return
-        if not settings.get("requestheader-client-ca-file"):
-            raise ValueError("the API server has no front proxy CA; its aggregation layer is not set up")
         context = _new_context()
         try:
             with tempfile.NamedTemporaryFile() as file:  # ssl reads a key only from a file

@@ -1,0 +1,156 @@
+"""Faults in the operator and around it, under load. None may cost a message or cause a scale-down."""
+
+import re
+import time
+
+import pytest
+
+from e2e.harness import kube, release, replicas
+from e2e.harness.app import JOB, SCALER, App, scaler_manifest
+from e2e.harness.release import NAMESPACE
+from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.disruptive
+
+
+@pytest.fixture(scope="module")
+def _running():
+    """One workload for all these tests, since it takes a while to learn its rate."""
+    release.ensure_installed()
+    app = App()
+    try:
+        app.start_redis()
+        app.start_workers(2)
+        app.start_load(1.6 / JOB)
+        app.apply_scaler()
+        wait_for(lambda: app.status().get("serviceRate") and app.replicas() == 2, "the rate to be learned")
+        yield app
+        app.finish()
+    finally:
+        app.close()
+
+
+@pytest.fixture
+def loaded(_running):
+    replicas.wait_for_both()
+    release.wait_until_available()
+    yield _running
+    print(_running.describe(), release.logs()[-6000:])
+    assert not [event for event in _running.events("SuccessfulRescale") if "New size: 1;" in event]
+    assert _running.replicas() >= 2
+
+
+def wait_for_a_decision(app):
+    """An edit has to be answered at once, by whoever leads."""
+    generation = app.edit_scaler(maxReplicas=app.scaler()["spec"]["maxReplicas"] + 1)["metadata"]["generation"]
+    began = time.monotonic()
+    wait_for(lambda: app.status()["observedGeneration"] == generation, "a decision")
+    print(f"decisions resumed after {time.monotonic() - began:.0f} s")
+    return app.status()
+
+
+def test_the_leader_is_killed(loaded):
+    rate = wait_for_a_decision(loaded)["serviceRate"]
+
+    replicas.fault("signal", NAMESPACE, replicas.leader(), "SIGKILL")
+
+    assert wait_for_a_decision(loaded)["serviceRate"] == pytest.approx(rate, rel=0.2)
+
+
+def test_a_leader_that_was_frozen_writes_nothing_when_it_wakes(loaded):
+    frozen = replicas.leader()
+    replicas.fault("signal", NAMESPACE, frozen, "SIGSTOP")
+    try:
+        assert wait_for_a_decision(loaded)["serviceRate"]
+        successor = replicas.leader()
+    finally:
+        replicas.fault("signal", NAMESPACE, frozen, "SIGCONT")
+
+    wait_for(lambda: "queuescaler_leader 0.0" in replicas.series(frozen), "it to know that it no longer leads")
+    wait_for(lambda: "queuescaler_desired_replicas{" not in replicas.series(frozen), "its loops to end")
+    writes = replicas.writes_by(frozen)
+    wait_for_a_decision(loaded)
+    assert replicas.writes_by(frozen) == writes
+    assert replicas.leader() == successor != frozen
+
+
+def test_the_metrics_api_answers_throughout_a_helm_upgrade(loaded):
+    before = set(replicas.names())
+
+    with replicas.polling(loaded.metric) as answers:
+        release.install("podAnnotations.rolled=once")
+        wait_for(lambda: not before & set(replicas.restarts()), "the old pods to go")
+        wait_for_a_decision(loaded)
+
+    print(len(answers), "answers")
+    assert len(answers) > 10
+    assert None not in answers
+
+
+def test_both_certificates_rotate_with_no_restart(loaded):
+    restarts, bundle = replicas.restarts(), release.apiservice()["spec"]["caBundle"]
+
+    kube.patch("Secret", NAMESPACE, "queuescaler-tls", {"data": None})
+    replicas.fault("rotate-front-proxy")
+
+    def retired():
+        kube.delete("ConfigMap", "kube-system", "extension-apiserver-authentication")  # it comes back with one CA
+        return all(
+            replicas.call(name, release.METRICS)[0] == 200
+            and replicas.call(name, release.METRICS, "old-front-proxy-client")[0] in (None, 401)
+            for name in restarts
+        )
+
+    wait_for(retired, "the old front proxy CA to be refused", every=10)
+    wait_for(lambda: release.apiservice()["spec"]["caBundle"] != bundle, "a new serving CA")
+    wait_for(lambda: all(map(replicas.serves_the_secrets_certificate, restarts)), "the new serving certificate")
+    wait_for(loaded.metric, "the metric")
+    assert replicas.restarts() == restarts
+
+
+def test_fifty_queuescalers_on_a_silent_redis_hold_up_no_other(loaded, bare_app):
+    bare_app.start_redis()
+    bare_app.redis.client_pause(3_600_000)
+    for number in range(50):
+        bare_app.create(scaler_manifest(mode="Advise") | {"metadata": {"name": f"silent-{number}"}})
+
+    def all_timed_out():
+        return (
+            replicas.series(replicas.leader()).count('reason="RedisUnreachable",status="False",type="Measuring"') == 50
+        )
+
+    wait_for(all_timed_out, "all fifty to time out")
+
+    def sampled_at():
+        response = kube.call("GET", loaded.metric_path("queuescaler-waiting"))
+        return response.json()["items"][0]["timestamp"]
+
+    def unanswered():
+        counts = re.findall(r'lateness_seconds_(?:bucket\{le="5.0"\}|count) (\S+)', replicas.series(replicas.leader()))
+        return float(counts[1]) - float(counts[0])
+
+    # Each of the fifty takes 5 s to give up. Were they in the way, three rounds of theirs would see no more of ours.
+    before = unanswered()
+    with replicas.polling(sampled_at) as samples:
+        wait_for(lambda: unanswered() >= before + 150, "three more rounds of timeouts")
+    assert len(set(samples)) > 3
+
+
+def test_the_api_server_stops_for_a_minute_and_a_deletion_is_missed(loaded, bare_app):
+    bare_app.apply_scaler(mode="Advise")
+    wait_for(lambda: bare_app.namespace in replicas.series(replicas.leader()), "its series")
+    restarts = replicas.restarts()
+
+    replicas.fault("stop-api")
+    try:
+        before = loaded.done_count()
+        wait_for(lambda: loaded.done_count() > before + 60 * 1.6 / JOB, "a minute of work")
+    finally:
+        replicas.fault("start-api")
+    wait_for(lambda: kube.call("DELETE", kube.path("QueueScaler", bare_app.namespace, SCALER)).ok, "the deletion")
+
+    wait_for_a_decision(loaded)
+    wait_for(loaded.metric, "the metric")
+    wait_for(lambda: bare_app.namespace not in release.series(), "its series to go", timeout=400)
+    assert kube.call("GET", bare_app.metric_path()).status_code == 404
+    assert replicas.restarts() == restarts

@@ -1,0 +1,184 @@
+"""Living with other scalers, with edits, and with targets that come and go."""
+
+import json
+
+from e2e.harness import kube, release, replicas
+from e2e.harness.app import GROUP, HPA, JOB, SCALER, STREAM, WORKER, scaler_manifest
+from queuescaler.spec import PAUSE_ANNOTATION
+from tests.support.waiting import wait_for
+
+PINNED = {"type": "Resource", "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 50}}}
+
+
+def create_hpa(app, metric, least=1):
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": WORKER}
+    spec = {"scaleTargetRef": target, "minReplicas": least, "maxReplicas": 9, "metrics": [metric]}
+    app.create({"kind": "HorizontalPodAutoscaler", "metadata": {"name": "theirs"}, "spec": spec})
+
+
+def pause(app, value):
+    kube.patch("QueueScaler", app.namespace, SCALER, {"metadata": {"annotations": {PAUSE_ANNOTATION: value}}})
+
+
+def test_advise_beside_another_hpa_and_then_taking_over_with_no_dip(app):
+    """docs/from-keda.md, with a plain HPA in KEDA's place."""
+    app.start_workers(4)
+    create_hpa(app, PINNED, least=4)
+    app.start_load(3.6 / JOB)
+
+    with replicas.polling(app.replicas) as seen:
+        app.apply_scaler(mode="Advise", serviceRate=1 / JOB)
+        app.wait_for_condition("Scaling", "True", "Advising")
+        assert not app.hpa()
+        app.edit_scaler(mode="Auto")
+        app.wait_for_condition("Scaling", "False", "Conflict")
+        assert not app.hpa()
+        kube.delete("HorizontalPodAutoscaler", app.namespace, "theirs")
+        app.wait_for_condition("Scaling", "True", "Scaling")
+        app.wait_until_settled(4, 5, messages=800)
+
+    assert min(seen) == 4
+    app.edit_scaler(mode="Advise")
+    wait_for(lambda: not app.hpa(), "our HPA to go")
+    app.finish()
+
+
+def test_a_users_own_hpa_follows_our_metric(app):
+    app.start_workers()
+    app.apply_scaler(mode="Advise", minReplicas=3)
+    app.wait_for_condition("Ready", "True")
+    assert app.replicas() == 1
+    metric = {"name": "queuescaler-desired-replicas", "selector": {"matchLabels": {"queuescaler.io/name": SCALER}}}
+
+    create_hpa(
+        app, {"type": "External", "external": {"metric": metric, "target": {"type": "AverageValue", "averageValue": 1}}}
+    )
+
+    app.wait_for_replicas(3)
+    assert kube.condition(app.scaler(), "Scaling") == ("True", "Advising")
+
+
+def test_the_newer_of_two_queuescalers_touches_nothing_until_the_older_goes(app):
+    app.start_workers()
+    app.create(scaler_manifest() | {"metadata": {"name": "earlier"}})
+    app.apply_scaler(minReplicas=2)
+
+    app.wait_for_condition("Scaling", "False", "Conflict")
+    assert (app.hpa(), app.replicas()) == (None, 1)
+    kube.delete("QueueScaler", app.namespace, "earlier")
+
+    app.wait_for_condition("Ready", "True")
+    app.wait_for_replicas(2)
+
+
+def test_a_pause_holds_at_zero_and_above_max_replicas(app):
+    app.start_workers()
+    app.apply_scaler(maxReplicas=2)
+
+    pause(app, "3")
+    app.wait_for_replicas(3)
+    app.wait_for_condition("Scaling", "True", "Paused")
+    assert (app.hpa()["spec"]["maxReplicas"], app.metric()) == (3, "3")
+
+    pause(app, "none")
+    wait_for(lambda: "must be a number" in json.dumps(app.status()), "a word on the bad value")
+    assert app.replicas() == 3
+
+    pause(app, "0")
+    wait_for(lambda: not kube.items("Pod", app.namespace, labelSelector=f"app={WORKER}"), "the pods to go")
+    app.send(5)
+    wait_for(lambda: app.metric("queuescaler-waiting") == "5", "the messages to be seen")
+    assert app.replicas() == 0
+
+    pause(app, None)
+    app.finish()
+
+
+def test_a_schedule_raises_the_floor_and_one_that_never_fires_is_reported(app):
+    app.start_workers()
+    always = {"cron": "* * * * *", "timeZone": "Asia/Tokyo", "duration": "5m", "minReplicas": 2}
+
+    app.apply_scaler(schedules=[always, always | {"cron": "0 0 30 2 *", "minReplicas": 9}])
+
+    app.wait_for_replicas(2)
+    assert app.status()["reason"] == "Scheduled"
+    assert "schedules[1]" in wait_for(lambda: app.events("BadSchedule"), "the event")[0]
+
+
+def test_fallback_replicas_wake_the_workers_that_create_the_group(app):
+    app.redis.delete(STREAM)
+    app.start_workers(0)
+
+    app.apply_scaler(minReplicas=0, fallbackReplicas=2)
+
+    app.wait_for_condition("Measuring", "False", "StreamMissing")
+    app.wait_for_replicas(2)
+    app.wait_for_condition("Measuring", "True")
+    assert app.redis.xinfo_groups(STREAM)[0]["name"] == GROUP
+
+
+def test_the_target_and_the_hpa_may_come_change_and_go(app):
+    app.apply_scaler(minReplicas=2)
+    app.wait_for_condition("Scaling", "False", "TargetMissing")
+    for _ in range(2):
+        app.create_workers()
+        app.wait_for_replicas(2)
+        wanted = wait_for(app.hpa, "the HPA")["spec"]
+        kube.delete("Deployment", app.namespace, WORKER)
+        app.wait_for_condition("Scaling", "False", "TargetMissing")
+    app.create_workers()
+
+    kube.patch(
+        "HorizontalPodAutoscaler", app.namespace, wait_for(app.hpa, "the HPA") and HPA, {"spec": {"metrics": [PINNED]}}
+    )
+    wait_for(lambda: app.hpa()["spec"] == wanted, "the HPA to be repaired")
+    kube.delete("HorizontalPodAutoscaler", app.namespace, HPA)
+    wait_for(app.hpa, "the HPA to be made again")
+
+    app.create_workers(kind="StatefulSet")
+    app.edit_scaler(scaleTargetRef={"kind": "StatefulSet"})
+    app.wait_for_replicas(2)
+    assert app.hpa()["spec"]["scaleTargetRef"]["kind"] == "StatefulSet"
+
+
+def test_a_rolling_update_at_constant_load_leaves_no_drift(app):
+    app.start_workers(3)
+    app.start_load(2.5 / JOB)
+    app.apply_scaler()
+    app.wait_until_settled(3, messages=200)
+
+    kube.run("kubectl", "-n", app.namespace, "rollout", "restart", "deployment", WORKER)
+    kube.run("kubectl", "-n", app.namespace, "rollout", "status", "deployment", WORKER)
+
+    app.wait_until_settled(3)
+    assert not app.events("ScaledByHand")
+    app.finish()
+
+
+def test_editors_manage_queuescalers_and_viewers_see_them(operator, bare_app):
+    for role in ("edit", "view"):
+        binding = {"roleRef": {"kind": "ClusterRole", "name": role}, "subjects": [{"kind": "User", "name": role}]}
+        bare_app.create({"kind": "RoleBinding", "metadata": {"name": role}} | binding)
+
+    def code(user, method, **options):
+        path = kube.path("QueueScaler", bare_app.namespace)
+        return kube.call(method, path, headers={"Impersonate-User": user}, **options).status_code
+
+    wait_for(lambda: code("view", "GET") == code("edit", "GET") == 200, "the roles to be aggregated")
+    assert [code(user, "POST", json=scaler_manifest()) for user in ("view", "edit")] == [403, 201]
+
+
+def test_both_replicas_give_the_same_answer_and_only_to_the_front_proxy(app):
+    app.start_workers()
+    app.apply_scaler(minReplicas=2)
+    app.wait_for_condition("Ready", "True")
+    replicas.wait_for_both()
+    stranger = {"X-Remote-User": "stranger"}
+
+    for name in replicas.names():
+        status, body = replicas.call(name, app.metric_path())
+        assert (status, json.loads(body)["items"][0]["value"]) == (200, "2")
+        assert replicas.call(name, app.metric_path(), certificate=None)[0] == 401
+        assert replicas.call(name, app.metric_path(), certificate="admin")[0] == 401, "from the ordinary client CA"
+        assert replicas.call(name, app.metric_path(), headers=stranger)[0] == 403
+        assert replicas.call(name, release.METRICS, headers=stranger)[0] == 200

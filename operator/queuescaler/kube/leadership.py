@@ -1,0 +1,129 @@
+"""One replica leads, through a Lease. Only our own monotonic clock is trusted, never the times written in it."""
+
+import asyncio
+import contextlib
+import logging
+import math
+import secrets
+import socket
+import time
+from collections.abc import Callable, Coroutine
+from datetime import UTC, datetime
+from typing import Any, NoReturn
+
+from queuescaler.kube.api import Api, ApiError
+from queuescaler.kube.installation import Installation
+from queuescaler.kube.resources import LEASES, Object
+from queuescaler.loop import ActionError
+from queuescaler.spec import GROUP
+
+LOOK_EVERY = 2.0
+ACT_FOR = 10.0  # seconds from asking for a renewal
+TAKE_OVER_AFTER = 15.0  # seconds with no renewal; the difference is for writes that are under way
+LEADERLESS_AFTER = 30.0
+LEAVING_UNTIL = f"{GROUP}/uninstalling-until"
+
+log = logging.getLogger(__name__)
+
+
+class Leadership:
+    def __init__(self, api: Api, installation: Installation) -> None:
+        self.since = math.inf
+        self._api, self._installation = api, installation
+        self._path = LEASES.path(installation.namespace, installation.name)
+        self._identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
+        self._lease: Object = {"metadata": {}, "spec": {}}
+        self._deadline = self._changed_at = self._led_at = -math.inf
+
+    @property
+    def leading(self) -> bool:
+        return time.monotonic() < self._deadline
+
+    @property
+    def someone_leads(self) -> bool:
+        return time.monotonic() - self._led_at < LEADERLESS_AFTER
+
+    @property
+    def has_looked(self) -> bool:
+        return bool(self._lease["metadata"])
+
+    @property
+    def uninstalling(self) -> bool:
+        until = self._lease["metadata"].get("annotations", {}).get(LEAVING_UNTIL)
+        return until is not None and datetime.now(UTC) < datetime.fromisoformat(until)
+
+    def insist(self) -> None:
+        """For just before a write: a process that was frozen wakes up believing that it still leads."""
+        if not self.leading:
+            raise ActionError("this replica no longer leads")
+
+    async def run(self, lead: Callable[[], Coroutine[Any, Any, None]]) -> NoReturn:
+        try:
+            while True:
+                await self._look()
+                if self.leading:
+                    await self._hold(lead)
+                await asyncio.sleep(LOOK_EVERY)
+        finally:
+            await self._release()
+
+    async def _hold(self, lead: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        log.info("leading")
+        self.since = time.monotonic()
+        async with asyncio.TaskGroup() as tasks:
+            work = tasks.create_task(lead())
+            while True:
+                await asyncio.sleep(LOOK_EVERY)
+                if not self.leading:
+                    break
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._look(), self._deadline - time.monotonic())
+            work.cancel()
+        log.warning("no longer leading")
+
+    async def _look(self) -> None:
+        asked_at = time.monotonic()
+        try:
+            self._see(await self._api.find(self._path) or await self._create())
+            holder = self._lease["spec"].get("holderIdentity")
+            if holder and holder != self._identity and time.monotonic() - self._changed_at < TAKE_OVER_AFTER:
+                self._deadline = -math.inf
+                return
+            await self._write(self._claim(renewing=holder == self._identity))
+            self._deadline = asked_at + ACT_FOR
+        except ApiError as error:
+            log.warning("%s", error)
+
+    def _see(self, lease: Object) -> None:
+        if lease["spec"] != self._lease["spec"]:
+            self._changed_at = time.monotonic()
+            if lease["spec"].get("holderIdentity"):
+                self._led_at = self._changed_at
+        self._lease = lease
+
+    def _claim(self, *, renewing: bool) -> Object:
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        claim = {"holderIdentity": self._identity, "leaseDurationSeconds": round(TAKE_OVER_AFTER), "renewTime": now}
+        transitions = self._lease["spec"].get("leaseTransitions", -1) + 1
+        return claim if renewing else claim | {"acquireTime": now, "leaseTransitions": transitions}
+
+    async def _write(self, spec: Object) -> None:
+        """Only if no one else has written since we read."""
+        version = {"resourceVersion": self._lease["metadata"]["resourceVersion"]}
+        self._see(await self._api.merge(self._path, {"metadata": version, "spec": spec}))
+
+    async def _create(self) -> Object:
+        """Not the chart's job, because Argo CD leaves Leases out."""
+        metadata = {"name": self._installation.name, "ownerReferences": [await self._installation.owner(self._api)]}
+        return await self._api.apply(
+            self._path, {"apiVersion": LEASES.api_version, "kind": "Lease", "metadata": metadata}
+        )
+
+    async def _release(self) -> None:
+        """So that the next leader need not wait."""
+        self._deadline = -math.inf
+        with contextlib.suppress(ApiError, TimeoutError):
+            async with asyncio.timeout(ACT_FOR):
+                self._see(await self._api.get(self._path))
+                if self._lease["spec"].get("holderIdentity") == self._identity:
+                    await self._write({"holderIdentity": None})

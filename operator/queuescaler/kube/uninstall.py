@@ -1,0 +1,49 @@
+"""The chart's pre-delete hook: wakes every sleeping target, since nothing will be left to do it."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import NoReturn
+
+from pydantic import ValidationError
+
+from queuescaler.kube.api import Api, ApiError
+from queuescaler.kube.cache import new_cache
+from queuescaler.kube.installation import Installation
+from queuescaler.kube.leadership import ACT_FOR, LEAVING_UNTIL, TAKE_OVER_AFTER
+from queuescaler.kube.queuescaler import QueueScaler
+from queuescaler.kube.resources import LEASES, QUEUESCALERS
+from queuescaler.kube.waking import wake
+from queuescaler.kube.watches import Watches
+from queuescaler.reporting import timestamp
+
+NOTICE = timedelta(seconds=60)  # it lapses by itself, in case the uninstall is given up
+
+log = logging.getLogger(__name__)
+
+
+async def wake_all(api: Api, installation: Installation, namespaces: Sequence[str]) -> None:
+    cache = new_cache()
+    giving_notice = asyncio.create_task(_give_notice(api, installation))
+    try:
+        await asyncio.sleep(ACT_FOR + 1)  # by then, a leader has either seen the notice or stopped acting
+        await Watches(api, cache, namespaces).fill()
+        for key in cache[QUEUESCALERS]:
+            try:
+                await wake(api, cache, QueueScaler.parse(cache[QUEUESCALERS].get(key) or {}))
+            except (ApiError, ValidationError) as error:
+                log.warning("%s: its target may be left asleep: %s", key, error)
+    finally:
+        giving_notice.cancel()
+
+
+async def _give_notice(api: Api, installation: Installation) -> NoReturn:
+    """Tells the operator, which is still running, not to put them back to sleep."""
+    while True:
+        notice = {"metadata": {"annotations": {LEAVING_UNTIL: timestamp(datetime.now(UTC) + NOTICE)}}}
+        try:
+            await api.merge(LEASES.path(installation.namespace, installation.name), notice)
+        except ApiError as error:
+            log.warning("%s", error)
+        await asyncio.sleep(TAKE_OVER_AFTER)
