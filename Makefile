@@ -4,7 +4,7 @@ export PATH := $(BIN):$(PATH)
 
 E2E := e2e -v --tb=short --durations=0 --durations-min=30
 
-.PHONY: help test quick lint unit e2e demo generate pin redis
+.PHONY: help test quick lint unit e2e demo demo-local generate pin redis
 .NOTPARALLEL:
 
 help:  ## List these targets
@@ -31,6 +31,9 @@ e2e: .venv/installed  ## The tests on a real cluster
 
 demo: .venv/installed  ## Watch a burst being drained on a real cluster
 	@e2e/cluster/with-cluster python -m demo.on_cluster
+
+demo-local: .venv/installed redis  ## The same in a minute, with local processes and no cluster
+	@python -m demo.on_this_machine
 
 generate: .venv/installed  ## Write the CRD, the values schema and deploy/install.yaml
 	python -m tools.generate

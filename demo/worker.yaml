@@ -1,4 +1,4 @@
-# Runs worker.py from the ConfigMap "worker". The operator's image has Python and redis-py, so it serves here too.
+# Runs worker.py from the ConfigMap "worker". The operator's image has Python and queuescaler.backpressure, so it serves here too.
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: email-worker}

@@ -614,6 +614,24 @@ spec:
               startupSeconds:
                 type: number
                 description: How long a new pod takes to become ready.
+              pressure:
+                properties:
+                  state:
+                    description: ok; degrade if the drain time is at risk; shed if it will be missed and scaling can't prevent
+                      that.
+                    type: string
+                  retryAfterSeconds:
+                    description: How long a producer should hold off.
+                    type: integer
+                  expectedWaitSeconds:
+                    description: How long a message sent now would wait.
+                    type: number
+                required:
+                - state
+                - retryAfterSeconds
+                - expectedWaitSeconds
+                type: object
+                description: What producers are told.
               lastSampleTime:
                 type: string
                 description: When the figures here were taken.
@@ -697,6 +715,12 @@ rules:
   - authorization.k8s.io
   resources:
   - subjectaccessreviews
+  verbs:
+  - create
+- apiGroups:
+  - authentication.k8s.io
+  resources:
+  - tokenreviews
   verbs:
   - create
 ---

@@ -1,4 +1,3 @@
-
 import pytest
 
 from e2e.harness import release

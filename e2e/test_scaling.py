@@ -3,12 +3,12 @@
 import pytest
 
 from e2e.harness import kube, release
-from e2e.harness.app import JOB, WORKER
+from e2e.harness.app import JOB, PLAIN_WORKER, WORKER
 from tests.support.waiting import wait_for
 
 
 def test_a_steady_load_worth_three_and_a_half_workers_settles_at_four_or_five(app):
-    app.start_workers()
+    app.start_workers(code=PLAIN_WORKER)
     app.apply_scaler()
     app.start_load(3.5 / JOB)
 
@@ -38,7 +38,7 @@ def test_a_burst_is_drained_in_time_and_then_the_hpa_shrinks_the_deployment(app)
 
 @pytest.mark.parametrize("kind", ["Deployment", "StatefulSet", "ReplicaSet"])
 def test_an_idle_workload_reaches_zero_and_one_message_wakes_it(app, kind):
-    app.start_workers(kind=kind)
+    app.start_workers(kind=kind, code=PLAIN_WORKER)
     app.apply_scaler(minReplicas=0, scaleTargetRef={"kind": kind, "name": WORKER})
     wait_for(lambda: not kube.items("Pod", app.namespace, labelSelector=f"app={WORKER}"), "the last pod to go")
     assert app.status()["reason"] == "Asleep"

@@ -1,7 +1,7 @@
 """Long jobs, dead consumers and capped streams."""
 
 from e2e.harness import kube
-from e2e.harness.app import GROUP, STREAM, WORKER
+from e2e.harness.app import GROUP, PLAIN_WORKER, STREAM, WORKER
 from tests.support.waiting import wait_for
 
 
@@ -14,7 +14,7 @@ def test_of_four_pods_the_two_idle_ones_go_and_both_long_jobs_finish_once(app):
     wait_for(lambda: sum(client["cmd"] == "xreadgroup" for client in app.redis.client_list()) == 4, "four readers")
     jobs = app.send(2, seconds=110)
     wait_for(lambda: app.redis.xpending(STREAM, GROUP)["pending"] == 2, "both jobs to start")
-    busy = {consumer["name"] for consumer in app.redis.xpending(STREAM, GROUP)["consumers"]}
+    busy = {consumer["name"].partition("#")[0] for consumer in app.redis.xpending(STREAM, GROUP)["consumers"]}
 
     app.apply_scaler()
 
@@ -31,7 +31,7 @@ def test_of_four_pods_the_two_idle_ones_go_and_both_long_jobs_finish_once(app):
 def test_an_entry_of_a_dead_consumer_is_abandoned_and_wakes_one_pod(app):
     app.send(3)
     app.redis.xreadgroup(GROUP, "dead", {STREAM: ">"})
-    app.start_workers(0)
+    app.start_workers(0, code=PLAIN_WORKER)
 
     app.apply_scaler(minReplicas=0)
 

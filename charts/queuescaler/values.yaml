@@ -24,6 +24,9 @@ watchNamespaces: []
 # Newer QueueScalers past this many are refused, in their status. Raise the memory limit with it.
 maxQueueScalers: 2000
 
+# Log one JSON object a line.
+jsonLogs: false
+
 crds:
   # Install and upgrade the CRD with the chart. It is kept on uninstall, and so are your QueueScalers.
   enabled: true

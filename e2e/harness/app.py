@@ -15,6 +15,7 @@ from tests.support.waiting import wait_for
 
 NODE_PORTS = range(30380, 30396)  # as in kind.yaml
 WORKER, SCALER, STREAM, GROUP = "email-worker", "emails", "emails", "workers"
+PLAIN_WORKER = "e2e/plain_worker.py"  # on redis-py alone
 HPA = f"queuescaler-{SCALER}"
 JOB = 0.2  # seconds, so a pod does 5 a second
 
@@ -64,10 +65,10 @@ class App:
         self.create_workers(replicas, **options)
         wait_for(lambda: self.target()["status"].get("readyReplicas", 0) == replicas, "the workers")
 
-    def create_workers(self, replicas=1, kind="Deployment", **pod):
+    def create_workers(self, replicas=1, kind="Deployment", code="demo/worker.py", **pod):
         if not kube.get("ConfigMap", self.namespace, "worker"):
-            code = {"worker.py": (ROOT / "demo/worker.py").read_text()}
-            self.create({"kind": "ConfigMap", "metadata": {"name": "worker"}, "data": code})
+            files = {"worker.py": (ROOT / code).read_text()}
+            self.create({"kind": "ConfigMap", "metadata": {"name": "worker"}, "data": files})
         (workers,) = manifests("demo/worker.yaml")
         workers["kind"] = self.target_kind = kind
         workers["spec"]["replicas"] = replicas

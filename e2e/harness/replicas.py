@@ -7,7 +7,10 @@ import re
 import ssl
 import subprocess
 import threading
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
+
+import requests
 
 from e2e.harness import kube, release
 from e2e.harness.release import NAME, NAMESPACE
@@ -58,6 +61,19 @@ def port_of(name, port=8443):
             yield int(re.search(r":(\d+) ->", forwarding.stdout.readline())[1])
         finally:
             forwarding.kill()
+
+
+@contextmanager
+def plain_http():
+    """For each replica, a function that GETs a path with given headers."""
+    with ExitStack() as stack:
+        session = stack.enter_context(requests.Session())
+        session.trust_env = False
+
+        def get(port, path, headers):
+            return session.get(f"http://127.0.0.1:{port}{path}", headers=headers, timeout=30)
+
+        yield [partial(get, stack.enter_context(port_of(name, 8080))) for name in names()]
 
 
 def call(name, path, certificate="front-proxy-client", headers=AS_ADMIN):

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from queuescaler.durations import show
 from queuescaler.loop import Report
-from queuescaler.scaling.decision import Estimates, rounded
+from queuescaler.scaling.decision import Estimates, Pressure, rounded
 from queuescaler.scaling.sample import Reading, Unknown
-from queuescaler.status import Condition, Status, StreamStatus
+from queuescaler.status import Condition, PressureStatus, Status, StreamStatus
 
 STALE_AFTER = 30.0  # seconds past the moment when the next sample was due
 
@@ -56,6 +56,7 @@ def status_of(report: Report, scaling: Verdict, previous: Status, now: datetime,
         service_rate=_rounded(estimates.service_rate),
         concurrency=_rounded(estimates.concurrency),
         startup_seconds=_rounded(estimates.startup),
+        pressure=_pressure(decision.pressure) if decision.pressure else None,
         last_sample_time=stamp,
         reason=decision.reason,
         message=decision.message,
@@ -118,6 +119,14 @@ def _streams(queue: Reading) -> Iterator[StreamStatus]:
             oldest_age_seconds=_rounded(share.oldest_age),
             problem=share.problem,
         )
+
+
+def _pressure(pressure: Pressure) -> PressureStatus:
+    return PressureStatus(
+        state=pressure.state,
+        retry_after_seconds=pressure.retry_after,
+        expected_wait_seconds=rounded(pressure.expected_wait),
+    )
 
 
 def _rounded(number: float | None) -> float | None:

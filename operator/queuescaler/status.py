@@ -44,6 +44,15 @@ class StreamStatus(_Reported):
     """StreamMissing or GroupMissing, if it is left out of the sums."""
 
 
+class PressureStatus(_Reported):
+    state: str
+    """ok; degrade if the drain time is at risk; shed if it will be missed and scaling can't prevent that."""
+    retry_after_seconds: int
+    """How long a producer should hold off."""
+    expected_wait_seconds: float
+    """How long a message sent now would wait."""
+
+
 class Status(_Reported):
     desired_replicas: int | None = None
     """The count that was decided on, and that the HPA is served."""
@@ -71,6 +80,8 @@ class Status(_Reported):
     """Messages that one busy pod holds at once, if more than one."""
     startup_seconds: float | None = None
     """How long a new pod takes to become ready."""
+    pressure: PressureStatus | None = None
+    """What producers are told."""
     last_sample_time: str | None = None
     """When the figures here were taken."""
     reason: str | None = None
@@ -84,3 +95,9 @@ class Status(_Reported):
 
     def condition(self, kind: str) -> Condition | None:
         return next((condition for condition in self.conditions if condition.type == kind), None)
+
+    def news(self) -> object:
+        """The part whose change is worth telling at once."""
+        conditions = [(condition.type, condition.status, condition.reason) for condition in self.conditions]
+        state = self.pressure and self.pressure.state
+        return self.desired_replicas, self.current_replicas, self.observed_generation, conditions, state

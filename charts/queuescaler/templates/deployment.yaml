@@ -39,6 +39,9 @@ spec:
             - operator
             {{- include "queuescaler.arguments" . | nindent 12 }}
             - --max-queuescalers={{ .Values.maxQueueScalers }}
+            {{- if .Values.jsonLogs }}
+            - --json-logs
+            {{- end }}
             {{- if .Values.certManager.enabled }}
             - --certificates=provided
             {{- end }}

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from functools import partial
 
 from queuescaler.kube.access import Access
 from queuescaler.kube.answers import Answers
@@ -15,7 +16,7 @@ from queuescaler.kube.leadership import Leadership
 from queuescaler.kube.registration import Registration
 from queuescaler.kube.watches import Watches
 from queuescaler.kube.workload import Shared
-from queuescaler.serving import external_metrics, monitoring
+from queuescaler.serving import external_metrics, monitoring, pressure
 from queuescaler.serving.front_proxy import FrontProxy
 from queuescaler.serving.operator_series import OperatorSeries
 from queuescaler.serving.prometheus import Reports
@@ -60,9 +61,14 @@ async def operate(options: Options) -> None:
             return None if leadership.has_looked else "starting"
 
         probes = monitoring.application(Reports(shared.latest), series, liveness=liveness, readiness=readiness)
+        access = Access(api)
+        guard = pressure.token_guard(access.user_of, access.allows)
+        signal = [pressure.route(partial(answers.status_of, from_memory=True), guard)]
+        probes.add_routes(signal)
         await stack.enter_async_context(listening(probes, options.host, options.http_port))
         if options.external_metrics:
-            metrics = external_metrics.application(proxy, Access(api).allows, answers.status_of)
+            metrics = external_metrics.application(proxy, access.allows, answers.status_of)
+            metrics.add_routes(signal)
             await stack.enter_async_context(
                 listening(metrics, options.host, options.https_port, proxy.listening_context)
             )

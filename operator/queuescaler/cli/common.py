@@ -5,12 +5,15 @@ import contextlib
 import logging
 import signal
 from collections.abc import Coroutine
-from typing import Any, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 from pydantic import ValidationError
+from pythonjsonlogger.json import JsonFormatter
 
 from queuescaler import durations
+
+JsonLogs = Annotated[bool, typer.Option("--json-logs", help="Log one JSON object a line.")]
 
 
 def fail(message: str) -> NoReturn:
@@ -39,8 +42,11 @@ def duration(text: str) -> float:
     return seconds
 
 
-def log_to_stderr() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+def log_to_stderr(*, as_json: bool = False) -> None:
+    handler, fields = logging.StreamHandler(), "%(asctime)s %(levelname)s %(message)s"
+    names = {"asctime": "time", "levelname": "level"}
+    handler.setFormatter(JsonFormatter(fields, rename_fields=names) if as_json else logging.Formatter(fields))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING)
     logging.getLogger("kopf").setLevel(logging.ERROR)  # it warns of running in a thread, as it must
     logging.getLogger("queuescaler").setLevel(logging.INFO)
 

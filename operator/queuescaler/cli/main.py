@@ -3,10 +3,18 @@ from typing import Annotated
 import typer
 
 from queuescaler import __version__
-from queuescaler.cli import inspect, operator, plan, replay, watch
+from queuescaler.cli import inspect, operator, plan, replay, run, watch
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (operator.operator, inspect.inspect, plan.plan, watch.watch, replay.replay, operator.before_uninstall):
+for command in (
+    operator.operator,
+    inspect.inspect,
+    plan.plan,
+    watch.watch,
+    replay.replay,
+    run.run,
+    operator.before_uninstall,
+):
     app.command()(command)
 
 

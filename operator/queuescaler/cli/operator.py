@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from queuescaler.cli.common import fail, log_to_stderr, run_until_signalled
+from queuescaler.cli.common import JsonLogs, fail, log_to_stderr, run_until_signalled
 
 Namespace = Annotated[str, typer.Option(help="The namespace that the chart is installed in.")]
 Name = Annotated[str, typer.Option(help="The name of the chart's Service and Lease.")]
@@ -26,7 +26,8 @@ def operator(
     ] = Certificates.ISSUE,
     host: Annotated[str | None, typer.Option(help="The address to listen on; all by default.")] = None,
     https_port: Annotated[int, typer.Option(min=0, max=65535, help="For the external metrics API.")] = 8443,
-    http_port: Annotated[int, typer.Option(min=0, max=65535, help="For Prometheus and the probes.")] = 8080,
+    http_port: Annotated[int, typer.Option(min=0, max=65535, help="For Prometheus, pressure and the probes.")] = 8080,
+    json_logs: JsonLogs = False,
 ) -> None:
     """Run the controller and its servers. The Helm chart does this for you.
 
@@ -38,7 +39,7 @@ def operator(
     from queuescaler.kube.api import ApiError
     from queuescaler.kube.installation import Installation
 
-    log_to_stderr()
+    log_to_stderr(as_json=json_logs)
     options = Options(
         installation=Installation(namespace, name),
         watched_namespaces=watch_namespace or [],

@@ -93,6 +93,7 @@ def _to_json(sample: Sample, decision: Decision) -> str:
             "serviceRate": decision.estimates.service_rate,
             "startupSeconds": decision.estimates.startup,
             "abandoned": decision.abandoned,
+            "pressure": decision.pressure.state if decision.pressure else None,
             "notKeepingUp": decision.alarm.trouble if decision.alarm else None,
         }
     )

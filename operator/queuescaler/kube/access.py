@@ -1,31 +1,47 @@
-"""Asks the API server whether someone may do something, and remembers the answer for a while."""
+"""Asks the API server who someone is and what they may do, and remembers the answers for a while."""
 
+import asyncio
+import hashlib
 import json
 import time
 from collections.abc import Mapping
 
 from queuescaler.kube.api import Api
-from queuescaler.kube.resources import ACCESS_REVIEWS
+from queuescaler.kube.resources import ACCESS_REVIEWS, TOKEN_REVIEWS, Object, Resource
 
-ALLOWED_FOR = 60.0  # seconds; longer than the HPA's period, or each of its reads would cost a review
-DENIED_FOR = 10.0
+AUDIENCE = "queuescaler"
+YES_FOR = 60.0  # seconds; longer than the HPA's period, or each of its reads would cost a review
+NO_FOR = 10.0
 MOST_REMEMBERED = 10_000
+TOKENS_AT_ONCE = 4  # anyone can send a token, and must not be able to crowd out our own calls
 
 
 class Access:
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._verdicts: dict[str, tuple[bool, float]] = {}
+        self._answers: dict[bytes, tuple[Object, float]] = {}
+        self._at_once = {TOKEN_REVIEWS: asyncio.Semaphore(TOKENS_AT_ONCE), ACCESS_REVIEWS: asyncio.Semaphore(16)}
 
     async def allows(self, user: Mapping[str, object], action: Mapping[str, str]) -> bool:
-        """Both are parts of a SubjectAccessReview: its user fields, and its resourceAttributes."""
-        question = {**user, "resourceAttributes": action}
-        key = json.dumps(question, sort_keys=True)
-        allowed, until = self._verdicts.get(key, (False, 0.0))
+        return bool((await self._review(ACCESS_REVIEWS, {**user, "resourceAttributes": action})).get("allowed"))
+
+    async def user_of(self, token: str) -> Mapping[str, object] | None:
+        """A token made for us alone, or else an ordinary one."""
+        for audiences in ([AUDIENCE], []):
+            status = await self._review(TOKEN_REVIEWS, {"token": token, "audiences": audiences})
+            if status.get("authenticated"):
+                user = dict(status["user"])
+                return {"user": user.pop("username"), **user}
+        return None
+
+    async def _review(self, kind: Resource, question: Object) -> Object:
+        key = hashlib.sha256(json.dumps(question, sort_keys=True).encode()).digest()
+        status, until = self._answers.get(key, ({}, 0.0))
         if time.monotonic() >= until:
-            review = await self._api.create(ACCESS_REVIEWS.path(), {"spec": question})
-            allowed = review["status"]["allowed"]
-            if len(self._verdicts) >= MOST_REMEMBERED:
-                self._verdicts.clear()
-            self._verdicts[key] = allowed, time.monotonic() + (ALLOWED_FOR if allowed else DENIED_FOR)
-        return allowed
+            async with self._at_once[kind]:
+                status = (await self._api.create(kind.path(), {"spec": question}))["status"]
+            if len(self._answers) >= MOST_REMEMBERED:
+                self._answers.clear()
+            is_yes = status.get("allowed") or status.get("authenticated")
+            self._answers[key] = status, time.monotonic() + (YES_FOR if is_yes else NO_FOR)
+        return status

@@ -13,9 +13,10 @@ class Answers:
     def __init__(self, shared: Shared, leadership: Leadership) -> None:
         self._shared, self._leadership = shared, leadership
 
-    async def status_of(self, key: Key) -> Status | None:
+    async def status_of(self, key: Key, *, from_memory: bool = False) -> Status | None:
         """None if there is no such QueueScaler. Raises LookupError sooner than give an old number."""
-        if not self._shared.cache[QUEUESCALERS].get(key):
+        watched = self._shared.cache[QUEUESCALERS].get(key)
+        if not watched:
             return None
         if self._leadership.leading:
             latest = self._shared.latest.get(key)
@@ -25,5 +26,5 @@ class Answers:
                 raise LookupError(f"there is no recent decision for {key}")
         elif not self._leadership.someone_leads:
             raise LookupError("no replica of the operator has led lately")
-        found = await self._shared.api.find(QUEUESCALERS.path(*key))
+        found = watched if from_memory else await self._shared.api.find(QUEUESCALERS.path(*key))
         return Status.model_validate(found.get("status", {})) if found else None

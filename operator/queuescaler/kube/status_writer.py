@@ -28,11 +28,6 @@ class Pace:
         return self._next
 
 
-def news_in(status: Status) -> object:
-    conditions = [(condition.type, condition.status, condition.reason) for condition in status.conditions]
-    return status.desired_replicas, status.current_replicas, status.observed_generation, conditions
-
-
 def is_idle(status: Status) -> bool:
     return not (status.waiting or status.in_flight or status.arrival_rate)
 
@@ -41,12 +36,12 @@ class StatusWriter:
     def __init__(self, api: Api, store: Store, pace: Pace, scaler: QueueScaler) -> None:
         self._api, self._store, self._pace, self._scaler = api, store, pace, scaler
         self.written = Status.model_validate((store.get(scaler.key) or {}).get("status", {}))
-        self._news_written = news_in(self.written)
+        self._news_written = self.written.news()
         self._written_at = time.monotonic()
         self._turn: float | None = None
 
     async def write_if_due(self, status: Status) -> None:
-        if news_in(status) == self._news_written and not self._is_our_turn(status):
+        if status.news() == self._news_written and not self._is_our_turn(status):
             return
         try:
             async with self._pace.in_progress:
@@ -58,7 +53,7 @@ class StatusWriter:
                 self._store.drop(self._scaler.key, self._scaler.uid)
             raise
         self.written, self._written_at, self._turn = status, time.monotonic(), None
-        self._news_written = news_in(status)
+        self._news_written = status.news()
 
     def _is_our_turn(self, status: Status) -> bool:
         now = time.monotonic()

@@ -42,6 +42,22 @@ class Trouble(StrEnum):
     BEHIND = "Behind"
 
 
+class State(StrEnum):
+    OK = "ok"
+    DEGRADE = "degrade"  # the drain time is at risk
+    SHED = "shed"  # it will be missed, and scaling can't prevent that
+
+    @property
+    def rank(self) -> int:
+        return list(State).index(self)
+
+
+class Pressure(NamedTuple):
+    state: State
+    retry_after: int
+    expected_wait: float
+
+
 class Alarm(NamedTuple):
     trouble: Trouble
     message: str
@@ -81,6 +97,7 @@ class Decision:
     abandoned: int = 0
     alarm: Alarm | None = None
     busy_pods: frozenset[str] = frozenset()  # remove the others first
+    pressure: Pressure | None = None
 
 
 def rounded(number: float) -> float:

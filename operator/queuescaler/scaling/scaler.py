@@ -8,6 +8,7 @@ from queuescaler.scaling.alarms import alarm
 from queuescaler.scaling.decision import Choice, Decision, Reason
 from queuescaler.scaling.knowledge import Knowledge
 from queuescaler.scaling.patience import Patience
+from queuescaler.scaling.pressure import Gauge
 from queuescaler.scaling.sample import Sample, Unknown
 from queuescaler.scaling.settings import Guesses, Settings
 from queuescaler.scaling.situation import Situation
@@ -19,6 +20,7 @@ FALLBACK_AFTER = 30.0  # seconds unmeasured
 class Scaler:
     def __init__(self, guesses: Guesses) -> None:
         self._knowledge = Knowledge(guesses)
+        self._gauge = Gauge()
         patience = Patience()
         self._rules = (  # each outranks those before it
             rules.a_pod_for_each_message_that_is_due,
@@ -55,8 +57,9 @@ class Scaler:
         for rule in self._rules:
             choice = rule(now, choice)
         choice = rules.within_bounds(now.settings, choice)
-        estimates = self._knowledge.estimates(now.settings)
-        return Decision(*choice, estimates, now.abandoned, alarm(now, choice), now.exposure.busy)
+        estimates, trouble = self._knowledge.estimates(now.settings), alarm(now, choice)
+        pressure = self._gauge.read(now, choice, trouble)
+        return Decision(*choice, estimates, now.abandoned, trouble, now.exposure.busy, pressure)
 
     def _hold(self, time: float, asked: int, settings: Settings) -> Decision:
         """Unknown is never zero. Workers often create the group, and may reach a Redis that we can't."""

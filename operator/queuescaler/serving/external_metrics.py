@@ -1,12 +1,13 @@
 """external.metrics.k8s.io/v1beta1, as the API aggregator and the HPA call it."""
 
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable
 from http import HTTPStatus
 
 from aiohttp import web
 
 from queuescaler.reporting import Key
+from queuescaler.serving.answering import NAME, Allows, StatusOf, current_status
 from queuescaler.serving.errors import RefusalError, as_status
 from queuescaler.serving.front_proxy import FrontProxy
 from queuescaler.spec import NAME_LABEL
@@ -22,12 +23,7 @@ METRICS: dict[str, Callable[[Status], float | None]] = {
     "queuescaler-oldest-age-seconds": lambda status: 0 if status.waiting == 0 else status.oldest_age_seconds,
 }
 
-_NAME = "[a-z0-9][-a-z0-9.]{0,62}"
-_SELECTOR = re.compile(rf" ?{re.escape(NAME_LABEL)}(?: ?==? ?({_NAME})| in \(({_NAME})\)) ?")
-
-Allows = Callable[[Mapping[str, object], Mapping[str, str]], Awaitable[bool]]
-# None if there is no such QueueScaler. Raises LookupError if there is no current answer for it.
-StatusOf = Callable[[Key], Awaitable[Status | None]]
+_SELECTOR = re.compile(rf" ?{re.escape(NAME_LABEL)}(?: ?==? ?({NAME})| in \(({NAME})\)) ?")
 
 
 def application(proxy: FrontProxy, allows: Allows, status_of: StatusOf) -> web.Application:
@@ -42,7 +38,7 @@ def application(proxy: FrontProxy, allows: Allows, status_of: StatusOf) -> web.A
 
     async def metric(request: web.Request) -> web.Response:
         user, namespace, name = proxy.user_of(request), request.match_info["namespace"], request.match_info["metric"]
-        if name not in METRICS or not re.fullmatch(_NAME, namespace):
+        if name not in METRICS or not re.fullmatch(NAME, namespace):
             raise RefusalError(HTTPStatus.NOT_FOUND, f"a namespace has these metrics: {', '.join(METRICS)}")
         key = Key(namespace, _selected_name(request.query.get("labelSelector", "")))
         if not await allows(user, {"namespace": namespace, "verb": "list", "group": GROUP, "resource": name}):
@@ -58,16 +54,6 @@ def application(proxy: FrontProxy, allows: Allows, status_of: StatusOf) -> web.A
     app.router.add_get(f"/apis/{API_VERSION}", discovery)
     app.router.add_get(f"/apis/{API_VERSION}/namespaces/{{namespace}}/{{metric}}", metric)
     return app
-
-
-async def current_status(status_of: StatusOf, key: Key) -> Status:
-    try:
-        status = await status_of(key)
-    except LookupError as error:
-        raise RefusalError(HTTPStatus.SERVICE_UNAVAILABLE, str(error)) from None
-    if status is None:
-        raise RefusalError(HTTPStatus.NOT_FOUND, f"there is no QueueScaler {key}")
-    return status
 
 
 def _selected_name(selector: str) -> str:

@@ -1,13 +1,15 @@
 """Prometheus series, read at each scrape from the latest reports, so that a deleted QueueScaler leaves none."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from queuescaler.reporting import Key, Latest
+from queuescaler.scaling.decision import State
 from queuescaler.scaling.sample import Reading
+from queuescaler.status import Status
 
 LABELS = ("namespace", "name")
 
@@ -16,6 +18,13 @@ class Series(NamedTuple):
     name: str
     help: str
     value: Callable[[Latest], float | None]  # None leaves it out: unknown is not zero
+
+
+class LabelledSeries(NamedTuple):
+    name: str
+    help: str
+    labels: tuple[str, ...]
+    values: Callable[[Status], Iterable[tuple[tuple[str, ...], float]]]
 
 
 def _measured(value: Callable[[Reading], float | None]) -> Callable[[Latest], float | None]:
@@ -45,6 +54,33 @@ SERIES = (
 )
 
 
+LABELLED_SERIES = (
+    LabelledSeries(
+        "condition",
+        "1, for each condition as it stands.",
+        ("type", "status", "reason"),
+        lambda status: (((each.type, each.status, each.reason), 1) for each in status.conditions),
+    ),
+    LabelledSeries(
+        "reason", "1, for the rule that had the last word.", ("reason",), lambda status: [((status.reason or "",), 1)]
+    ),
+    LabelledSeries(
+        "pressure",
+        "1 for the state that producers are told, and 0 for the others.",
+        ("state",),
+        lambda status: (((state,), state == status.pressure.state) for state in State if status.pressure),
+    ),
+    LabelledSeries(
+        "stream_waiting_messages",
+        "Each stream's share of the waiting messages, when there are several.",
+        ("stream", "group"),
+        lambda status: (
+            ((each.name, each.group), each.waiting) for each in status.streams or () if each.waiting is not None
+        ),
+    ),
+)
+
+
 class Reports(Collector):
     def __init__(self, latest: Mapping[Key, Latest]) -> None:
         self._latest = latest
@@ -59,19 +95,11 @@ class Reports(Collector):
                     family.add_metric(key, value)
             yield family
 
-        conditions = GaugeMetricFamily(
-            "queuescaler_condition", "1, for each condition as it stands.", labels=(*LABELS, "type", "status", "reason")
-        )
-        streams = GaugeMetricFamily(
-            "queuescaler_stream_waiting_messages",
-            "Each stream's share of the waiting messages, when there are several.",
-            labels=(*LABELS, "stream", "group"),
-        )
-        for key, latest in reports:
-            for condition in latest.status.conditions:
-                conditions.add_metric((*key, condition.type, condition.status, condition.reason), 1)
-            for stream in latest.status.streams or ():
-                if stream.waiting is not None:
-                    streams.add_metric((*key, stream.name, stream.group), stream.waiting)
-        yield conditions
-        yield streams
+        for labelled in LABELLED_SERIES:
+            family = GaugeMetricFamily(
+                f"queuescaler_{labelled.name}", labelled.help, labels=(*LABELS, *labelled.labels)
+            )
+            for key, latest in reports:
+                for labels, number in labelled.values(latest.status):
+                    family.add_metric((*key, *labels), number)
+            yield family

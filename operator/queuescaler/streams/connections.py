@@ -14,12 +14,11 @@ from redis.exceptions import AuthenticationError, RedisError
 
 from queuescaler.scaling.sample import Problem, UnmeasurableError
 from queuescaler.streams.endpoint import Endpoint
+from queuescaler.streams.snapshot import Client
 
 TIMEOUT = 5.0  # seconds for a whole reading
 SENTINEL_TIMEOUT = 1.0  # so that a silent sentinel leaves time for the next
 CONNECTIONS = 32  # per endpoint
-
-Client = Redis | RedisCluster
 
 
 class Server:

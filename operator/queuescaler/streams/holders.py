@@ -3,8 +3,7 @@
 from collections import Counter
 
 from queuescaler.scaling.sample import Held
-from queuescaler.streams.connections import Client
-from queuescaler.streams.snapshot import PENDING_PAGE, EntryId, Snapshot, pending_after
+from queuescaler.streams.snapshot import PENDING_PAGE, Client, EntryId, Snapshot, pending_after
 
 UNLISTED = ""  # the consumer of entries that were counted but not read
 

@@ -3,15 +3,16 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from redis.asyncio import RedisCluster
+from redis.asyncio import Redis, RedisCluster
 from redis.exceptions import AskError
 
 from queuescaler.scaling.sample import Problem, UnmeasurableError
-from queuescaler.streams.connections import Client
 from queuescaler.streams.errors import TOO_OLD
 
 PENDING_PAGE = 500
 FOREVER = 1e9  # seconds
+
+Client = Redis | RedisCluster
 
 
 class EntryId(NamedTuple):

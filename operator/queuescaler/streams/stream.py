@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 from queuescaler.scaling.sample import Reading
 from queuescaler.streams import snapshot as snapshots
-from queuescaler.streams.connections import Client
 from queuescaler.streams.holders import Holders
-from queuescaler.streams.snapshot import Snapshot, Window
+from queuescaler.streams.snapshot import Client, Snapshot, Window
 from queuescaler.streams.waiting import Count, WaitingCounter, plain_count
 
 EARLIEST_TIME = 1_500_000_000  # 2017, before streams existed: an earlier id is a counter

@@ -1,0 +1,76 @@
+"""How many handlers may run at once."""
+
+import asyncio
+import math
+import time
+from dataclasses import dataclass
+
+SHORTEST_ROUND = 10  # calls
+FAILING = 0.2  # of a round's calls; fewer are put down to bad messages
+
+
+@dataclass(frozen=True)
+class Aimd:
+    """Adds a slot after each good round of calls, and cuts back after one that was slow or failing."""
+
+    tolerance: float = 1.3  # a round is slow if its calls took this many times as long as the best round's
+    decrease: float = 0.8
+
+    def __post_init__(self) -> None:
+        if not 0 < self.decrease < 1 < self.tolerance:
+            raise ValueError("decrease must be between 0 and 1, and tolerance above 1")
+
+
+class Adaptation:
+    def __init__(self, aimd: Aimd, most: int) -> None:
+        self.limit = 1
+        self._aimd, self._most = aimd, most
+        self._best = math.inf
+        self._begin_round()
+
+    def record(self, seconds: float, *, failed: bool) -> None:
+        self._calls += 1
+        if self._calls <= 0:  # it began under the previous limit
+            return
+        self._failures += failed
+        self._seconds += 0 if failed else seconds
+        if self._calls < max(self.limit, SHORTEST_ROUND):
+            return
+        failing, before = self._failures > FAILING * self._calls, self.limit
+        if not failing:
+            latency = self._seconds / (self._calls - self._failures)
+            # With one slot, nothing can be blamed on us: calls have simply become slower.
+            self._best = latency if self.limit == 1 else min(self._best, latency)
+        if failing or latency > self._aimd.tolerance * self._best:
+            self.limit = max(1, int(self.limit * self._aimd.decrease))
+        else:
+            self.limit = min(self._most, self.limit + 1)
+        self._begin_round(skip=before if self.limit < before else 0)
+
+    def _begin_round(self, skip: int = 0) -> None:
+        self._calls, self._failures, self._seconds = -skip, 0, 0.0
+
+
+class Slots:
+    def __init__(self, most: int, aimd: Aimd | None, slow_start: float) -> None:
+        self.adaptation = Adaptation(aimd, most) if aimd else None
+        self.used = 0
+        self._most, self._slow_start = most, slow_start
+        self._began: float | None = None
+        self._released = asyncio.Event()
+
+    @property
+    def free(self) -> int:
+        limit = self.adaptation.limit if self.adaptation else self._most
+        if self._slow_start:
+            self._began = self._began or time.monotonic()
+            limit = min(limit, 1 + int((self._most - 1) * (time.monotonic() - self._began) / self._slow_start))
+        return limit - self.used
+
+    def release(self, count: int) -> None:
+        self.used -= count
+        self._released.set()
+
+    async def changed(self) -> None:
+        self._released.clear()
+        await self._released.wait()
