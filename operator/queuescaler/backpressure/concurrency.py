@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass
 
 SHORTEST_ROUND = 10  # calls
+LOOK_AGAIN_AFTER = 0.5  # seconds
 FAILING = 0.2  # of a round's calls; fewer are put down to bad messages
 
 
@@ -72,5 +73,8 @@ class Slots:
         self._released.set()
 
     async def changed(self) -> None:
+        """A slow start also frees slots with no release, so this returns after a while in any case."""
         self._released.clear()
+        timer = asyncio.get_running_loop().call_later(LOOK_AGAIN_AFTER, self._released.set)
         await self._released.wait()
+        timer.cancel()

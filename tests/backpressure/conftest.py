@@ -1,0 +1,45 @@
+import asyncio
+from contextlib import asynccontextmanager
+
+import pytest
+from prometheus_client import REGISTRY
+from redis.asyncio import Redis
+
+from queuescaler.backpressure import Worker
+
+
+@pytest.fixture
+async def redis(server):
+    async with Redis.from_url(server.url) as client:
+        yield client
+
+
+@asynccontextmanager
+async def working(redis, handler, **options):
+    worker = Worker(redis, "jobs", "workers", handler, **options)
+    task = asyncio.create_task(worker.run(stop_on_signals=False))
+    try:
+        yield worker
+    finally:
+        worker.stop()
+        await task
+
+
+def counting(name):
+    """Returns a function that says how far that counter has risen since."""
+
+    def value():
+        return REGISTRY.get_sample_value(f"queuescaler_backpressure_{name}_total", {"stream": "jobs"}) or 0
+
+    before = value()
+    return lambda: value() - before
+
+
+def waiting(client):
+    """The `n` of each entry past the cursor."""
+    cursor = client.xinfo_groups("jobs")[0]["last-delivered-id"]
+    return [int(fields[b"n"]) for _, fields in client.xrange("jobs", b"(" + cursor)]
+
+
+def pending(client):
+    return client.xpending("jobs", "workers")["pending"]

@@ -1,0 +1,84 @@
+import json
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.command import queuescaler
+from tests.support.local_run import running
+from tests.support.streams import create
+from tests.support.waiting import wait_for
+
+WORKER = Path(__file__).parents[2] / "demo/worker.py"
+
+
+def is_alive(pid):
+    stat = Path(f"/proc/{pid}/stat")
+    return stat.exists() and stat.read_text().rpartition(") ")[2][0] != "Z"
+
+
+def lines(path):
+    return path.read_text().splitlines() if path.exists() else []
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_it_leaves_no_process_behind_not_even_a_child_that_ignores_sigterm(server, tmp_path, number):
+    script = "trap '' TERM; sleep 600 & echo $! >>pids; echo $$ >>pids; wait"
+    with running(tmp_path, server, "sh", "-c", script, grace="1s", minReplicas=2) as run:
+        wait_for(lambda: len(lines(tmp_path / "pids")) == 4, "two workers and their children", every=0.05)
+
+        run.process.send_signal(number)
+
+        assert run.process.wait() == 0
+    wait_for(lambda: not any(map(is_alive, lines(tmp_path / "pids"))), "all four to be gone", timeout=30)
+
+
+def test_a_worker_that_crashes_is_started_again_with_backoff(server, tmp_path):
+    with running(tmp_path, server, "sh", "-c", "exit 3"):
+        wait_for(lambda: len(lines(tmp_path / "log")) >= 2, "two crashes", every=0.05)
+
+    first, second = (json.loads(line)["message"] for line in lines(tmp_path / "log")[:2])
+    assert first.endswith("ended with status 3; starting it again in 1s")
+    assert second.endswith("again in 2s")
+
+
+def test_it_serves_metrics_and_pressure_on_loopback(server, tmp_path):
+    with running(tmp_path, server, "sleep", "600") as run:
+        assert run.get("/pressure/default/jobs").status_code == 503, "the stream is not there to be measured"
+        create(server.client)
+        wait_for(lambda: run.get("/pressure/default/jobs").ok, "an answer", every=0.1)
+
+        expected = {"state": "ok", "retryAfterSeconds": 0, "expectedWaitSeconds": 0, "desiredReplicas": 1}
+        assert run.get("/pressure/default/jobs").json() == expected
+        assert run.get("/pressure/default/other").status_code == 404
+        assert 'queuescaler_waiting_messages{name="jobs",namespace="default"} 0.0' in run.get("/metrics").text
+        assert run.url.startswith("http://127.0.0.1:")
+
+
+@pytest.mark.realtime
+def test_idle_workers_are_stopped_first_and_a_long_job_finishes_once(server, tmp_path):
+    def ready():
+        return int(float(run.get("/metrics").text.rpartition("queuescaler_ready_replicas{")[2].split()[1]))
+
+    create(server.client)
+    command = sys.executable, WORKER, server.url, "jobs", "workers"
+    spec = {"drainTime": "10s", "workers": {"jobDuration": "1s"}, "scaleDown": {"delay": "1s"}, "maxReplicas": 3}
+    for seconds in (*[1] * 30, 65):
+        server.client.xadd("jobs", {"seconds": seconds})
+
+    with running(tmp_path, server, *command, grace="1s", **spec) as run:
+        wait_for(lambda: server.client.llen("jobs:done") == 30, "the short jobs")
+        wait_for(lambda: ready() == 1, "the idle workers to stop")
+        (long_job,) = server.client.xpending_range("jobs", "workers", "-", "+", 9)
+        assert is_alive(long_job["consumer"].decode().rpartition("#")[2])
+        wait_for(lambda: server.client.llen("jobs:done") == 31, "the long job")
+
+    assert long_job["times_delivered"] == 1
+    assert len(server.client.xinfo_consumers("jobs", "workers")) == 3
+
+
+def test_a_command_that_does_not_exist_is_named(manifest):
+    result = queuescaler("run", "-f", manifest, "--", "no-such-worker")
+
+    assert (result.exit_code, "'no-such-worker' is not a program" in result.stderr) == (2, True)
