@@ -2,9 +2,10 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
+REFEREE ?= ../shared/referee
 E2E := e2e -v --tb=short --durations=0 --durations-min=30
 
-.PHONY: help test quick lint unit e2e demo demo-local generate pin redis
+.PHONY: help test quick lint unit e2e demo demo-local generate bench pin redis prometheus
 .NOTPARALLEL:
 
 help:  ## List these targets
@@ -22,11 +23,11 @@ lint: .venv/installed  ## Style, types, layers, and drift in generated files
 	lint-imports --no-logo
 	python -m tools.generate --check
 
-unit: .venv/installed redis  ## All tests that need no cluster
-	pytest -q -n 2 -m "not realtime" tests
-	pytest -q -n 6 -m realtime tests
+unit: .venv/installed redis prometheus  ## All tests that need no cluster
+	pytest -q -n 3 --dist worksteal -m "not realtime" tests
+	pytest -q -n 9 --dist worksteal -m realtime tests
 
-e2e: .venv/installed  ## The tests on a real cluster
+e2e: .venv/installed prometheus  ## The tests on a real cluster
 	e2e/cluster/with-cluster sh -ec 'pytest -n 7 --dist worksteal -m "not disruptive" $(E2E); pytest -m disruptive $(E2E)'
 
 demo: .venv/installed  ## Watch a burst being drained on a real cluster
@@ -35,7 +36,17 @@ demo: .venv/installed  ## Watch a burst being drained on a real cluster
 demo-local: .venv/installed redis  ## The same in a minute, with local processes and no cluster
 	@python -m demo.on_this_machine
 
-generate: .venv/installed  ## Write the CRD, the values schema and deploy/install.yaml
+bench: .venv/installed redis  ## The figures of docs/benchmarks.md; about 45 minutes
+ifneq ($(wildcard $(REFEREE)),)
+	-$(REFEREE)/referee.py  # it fails while any scenario is late, and one is
+	-$(REFEREE)/referee.py --scenarios benchmarks/scenarios.toml
+	e2e/cluster/with-cluster python -m benchmarks.step_on_cluster $(REFEREE)
+endif
+	python -m benchmarks.sampler
+	python -m benchmarks.backpressure
+	e2e/cluster/with-cluster python -m benchmarks.operator_at_scale
+
+generate: .venv/installed  ## Write the CRD, deploy/install.yaml, the dashboard and the reference pages
 	python -m tools.generate
 
 pin:  ## Pin the dependencies anew; needs uv
@@ -43,8 +54,12 @@ pin:  ## Pin the dependencies anew; needs uv
 	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml --extra dev \
 		-c requirements.txt -o requirements-dev.txt
 
+prometheus:
+	@command -v promtool >/dev/null || tools/need-debian prometheus
+
 redis:
 	@command -v redis-server >/dev/null || tools/need-debian redis-server
+	@command -v openssl >/dev/null && command -v git >/dev/null || tools/need-debian openssl git
 
 .venv/installed: requirements-dev.txt pyproject.toml
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || tools/need-debian python3 python3-venv

@@ -62,10 +62,12 @@ def on_cluster(scenario):
         return score(sent, waits, pod_seconds, len(names) - scenario.initial_replicas), app.status()["startupSeconds"]
 
 
-def simulated(scenario):
+def simulated(scenario, *, keep_initial):
     sent = messages(scenario)
     world = World(scenario, sent)
     with queuescaler([sys.executable, "-m", "queuescaler", "replay"], scenario) as scaler:
+        if keep_initial:  # the referee starts from 0, and so drops to minReplicas before the first sample
+            scaler.wanted = scenario.initial_replicas
         while world.now < END:
             world.run_until(world.now + 1)
             world.scale(max(1, scaler.replicas(world)))
@@ -79,10 +81,13 @@ def main():
     with ThreadPoolExecutor(len(SEEDS)) as pool:
         real, startups = zip(*pool.map(on_cluster, scenarios), strict=True)
     startup = fmean(startups)
-    model = [simulated(replace(scenario, startup=startup)) for scenario in scenarios]
+    model, corrected = (
+        [simulated(replace(scenario, startup=startup), keep_initial=keep) for scenario in scenarios]
+        for keep in (False, True)
+    )
     print(f"Mean of {len(SEEDS)} seeds. Pods took {startup:.1f} s to start, which the simulator was told.")
     print(f"{'':10}" + "".join(f"{title:>10}" for title in ("late %", "cost", "starts", "mean wait", "longest")))
-    for title, scores in (("cluster", real), ("simulated", model)):
+    for title, scores in (("cluster", real), ("simulated", model), ("corrected", corrected)):
         print(f"{title:10}" + "".join(f"{fmean(column):10.2f}" for column in zip(*scores, strict=True)))
 
 

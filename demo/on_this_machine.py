@@ -1,4 +1,4 @@
-"""`make demo-local`: the demo with `queuescaler run`, on a throwaway Redis."""
+"""`make demo-local`: the demo with `queuescaler run`, on a throwaway Redis. Arguments are passed to `run`."""
 
 import asyncio
 import os
@@ -50,7 +50,7 @@ def main() -> None:
         redis = ["redis-server", "--bind", "127.0.0.1", "--port", str(redis_port), "--save", "", "--dir", directory]
         start(stack, redis, "Ready to accept")
         worker = [sys.executable, "demo/worker.py", url, STREAM, GROUP]
-        scaler = ["queuescaler", "run", "-f", "demo/local.yaml", f"--port={port}", "--", *worker]
+        scaler = ["queuescaler", "run", "-f", "demo/local.yaml", f"--port={port}", *sys.argv[1:], "--", *worker]
         start(stack, scaler, "  Learning", QUEUESCALER_REDIS_URL=url)
         asyncio.run(play(url, LOAD, DRAIN_TIME, partial(look, port)))
 

@@ -56,7 +56,7 @@ def test_helm_uninstall_wakes_sleepers_removes_the_apiservice_and_lets_namespace
     assert app.replicas() == 1
     wait_for(lambda: not release.apiservice(), "the APIService to go")
     wait_for(lambda: not kube.get("Lease", NAMESPACE, release.NAME), "the Lease to go")
-    assert app.scaler(), "the CRD is kept"
+    assert "Seems to be down" in app.explain(), "and the CRD is kept"
     kube.delete("Namespace", None, app.namespace)
     wait_for(lambda: not kube.get("Namespace", None, app.namespace), "the namespace to go")
 

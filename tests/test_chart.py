@@ -46,3 +46,16 @@ def test_no_role_may_list_secrets():
     rules = [rule for found in objects().values() for rule in found.get("rules", ())]
 
     assert {verb for rule in rules if "secrets" in rule["resources"] for verb in rule["verbs"]} == {"get", "patch"}
+
+
+def test_monitoring_is_behind_its_values():
+    found = objects(
+        *(f"monitoring.{value}" for value in ("serviceMonitor=true", "alerts=true", "dashboard=true", "labels.team=a"))
+    )
+    files = ROOT / "charts/queuescaler/files"
+
+    assert {kind for kind, _ in found.keys() - objects().keys()} == {"ServiceMonitor", "PrometheusRule", "ConfigMap"}
+    assert found["PrometheusRule", "queuescaler"]["spec"] == yaml.safe_load((files / "alerts.yaml").read_text())
+    dashboard = found["ConfigMap", "queuescaler"]
+    assert dashboard["data"]["queuescaler.json"].strip() == (files / "dashboard.json").read_text().strip()
+    assert {"grafana_dashboard", "team"} <= set(dashboard["metadata"]["labels"])

@@ -41,6 +41,16 @@ certManager:
   # The issuer, as {name, kind}. It must put ca.crt in the Secret. If empty, the chart makes a private CA.
   issuerRef: {}
 
+monitoring:
+  # A ServiceMonitor, for the Prometheus Operator.
+  serviceMonitor: false
+  # A PrometheusRule with the alerts.
+  alerts: false
+  # A ConfigMap with the Grafana dashboard, labelled for Grafana's sidecar.
+  dashboard: false
+  # Extra labels for these three, such as the one that your Prometheus selects by.
+  labels: {}
+
 podDisruptionBudget:
   # Let evictions take only one replica at a time.
   enabled: true

@@ -155,6 +155,9 @@ class App:
 
         wait_for(settled, f"replicas to settle among {counts}", timeout=400, every=1)
 
+    def explain(self):
+        return kube.run("kubectl", "queuescaler", "explain", SCALER, "-n", self.namespace).stdout
+
     def describe(self):
         events = sorted(kube.items("Event", self.namespace), key=lambda event: event.get("lastTimestamp") or "")
         lines = [

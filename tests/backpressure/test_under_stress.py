@@ -33,6 +33,15 @@ async def test_at_twice_the_capacity_shedding_bounds_the_depth_and_costs_no_thro
     assert unbounded.depths[-1] > 4 * NOMINAL_CAPACITY * DRAIN_TIME
 
 
+async def send(producer, bodies):
+    for body in bodies:
+        while True:
+            with contextlib.suppress(RedisError):
+                await producer.send({"n": body}, key=str(body))
+                break
+            await asyncio.sleep(0.05)
+
+
 @pytest.mark.slow
 async def test_nothing_is_lost_while_workers_are_killed_and_redis_is_restarted():
     total, chance = 20_000, random.Random(1)
@@ -48,14 +57,6 @@ async def test_nothing_is_lost_while_workers_are_killed_and_redis_is_restarted()
             with contextlib.suppress(RedisError):  # it may be loading
                 return server.client.scard("handled")
             return 0
-
-        async def send(producer, bodies):
-            for body in bodies:
-                while True:
-                    with contextlib.suppress(RedisError):
-                        await producer.send({"n": body}, key=str(body))
-                        break
-                    await asyncio.sleep(0.05)
 
         workers = [start_worker() for _ in range(3)]
         async with Redis.from_url(server.url) as redis, asyncio.TaskGroup() as tasks:

@@ -1,6 +1,7 @@
 import asyncio
 import os
 import time
+from itertools import pairwise
 
 import pytest
 from redis.asyncio import Redis
@@ -145,7 +146,7 @@ async def test_a_long_job_is_kept_from_being_claimed(server, redis, handler):
         idles.extend(
             row["time_since_delivered"] for row in server.client.xpending_range("jobs", "workers", "-", "+", 1)
         )
-        return sum(later < earlier for earlier, later in zip(idles, idles[1:], strict=False)) >= 3
+        return sum(later < earlier for earlier, later in pairwise(idles)) >= 3
 
     async with working(redis, handler, claim_after=1):
         await eventually(three_heartbeats, "its idle time to be reset", every=0.02)

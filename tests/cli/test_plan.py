@@ -38,3 +38,19 @@ def test_bad_input_is_named(arguments, named):
 
     assert result.exit_code == 2
     assert named in result.stderr
+
+
+@pytest.mark.parametrize(("replicas", "drain", "wait", "utilization"), [(6, 1800, 600, 2 / 3), (4, None, 900, 1)])
+def test_what_a_given_fleet_would_do(replicas, drain, wait, utilization):
+    arguments = f"plan --arrival-rate 200 --service-rate 50 --backlog 180000 --replicas {replicas} --json"
+
+    answer = json.loads(queuescaler(*arguments.split()).stdout)
+
+    assert (answer["drainSeconds"], answer["waitSeconds"], answer["utilization"]) == (drain, wait, utilization)
+
+
+def test_how_waiting_grows_with_utilization():
+    slowdown = json.loads(queuescaler("plan", "--arrival-rate=2", "--service-rate=1", "--json").stdout)["slowdown"]
+
+    assert list(slowdown["1"].values()) == [2, 5, 10, 20, 100]
+    assert slowdown["2"]["50"] == round(1 / (1 - 0.5**2), 2)

@@ -36,9 +36,10 @@ def test_producers_that_obey_it_keep_the_promise_at_twice_the_capacity_and_it_do
     for _ in range(15 * MINUTES // 2):
         world.run(2, rate=0 if world.last.pressure.state is State.SHED else 10)
 
+    stays = [2 * len(list(run)) for _, run in groupby(each.pressure.state for each in world.decisions)]
     assert max(world.waits) < 60
     assert world.completed > 0.95 * 5 * 15 * MINUTES
-    assert min(len(list(run)) for _, run in list(groupby(each.pressure.state for each in world.decisions))[:-1]) >= 5
+    assert min(stays[:-1]) >= 10
 
 
 def test_stalled_workers_mean_shed_even_far_below_max_replicas():

@@ -112,8 +112,9 @@ class Worker:
         self._held.update(message.id for message in messages)
         self._in_flight.inc(len(messages))
         if messages and messages[0].attempt > 1:
-            size = 1
-        self._budget.earn(len(messages))
+            size = 1  # they were claimed
+        else:
+            self._budget.earn(len(messages))
         for first in range(0, len(messages), size):
             self._start(messages[first : first + size])
 
@@ -205,7 +206,7 @@ class Worker:
         """With no slot, so that it delays no other message."""
         await asyncio.sleep(self._retries.delay_after(message.attempt))
         await self._budget.spend()
-        message.attempt += 1
+        message.attempt = min(message.attempt + 1, self._retries.attempts)  # one from a failed batch gets its own try
         metrics.RETRIED.labels(self._group.stream).inc()
         self._due.append(message)
         self._slots.release(0)

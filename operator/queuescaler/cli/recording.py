@@ -1,13 +1,20 @@
 """Samples as lines of JSON. docs/recordings.md is the format's definition."""
 
 import json
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated
 
+import typer
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
+from queuescaler.cli.common import fail
 from queuescaler.scaling.sample import Fleet, Held, Problem, Reading, Sample, Unknown
 
+RecordOption = Annotated[Path | None, typer.Option(help="Append each sample to this file, for `replay`.")]
 Count = Annotated[int, Field(ge=0, le=2**64)]
 Pods = Annotated[int, Field(ge=0, le=1_000_000)]
 Seconds = Annotated[float, Field(ge=0, le=1e12)]
@@ -61,10 +68,10 @@ def from_line(line: str) -> Sample:
     return Sample(row.time, reading, row.fleet())
 
 
-def to_line(sample: Sample, time: float) -> str:
+def to_line(sample: Sample, at: float) -> str:
     queue, fleet = sample.queue, sample.fleet
     common = {
-        "time": round(time, 3),
+        "time": round(at, 3),
         "replicas": fleet.replicas,
         "readyReplicas": fleet.ready,
         "oldestPodAgeSeconds": fleet.oldest_pod_age,
@@ -87,3 +94,17 @@ def to_line(sample: Sample, time: float) -> str:
             "held": queue.held,
         }
     )
+
+
+@contextmanager
+def recorder(path: Path | None) -> Iterator[Callable[[Sample], None]]:
+    if path is None:
+        yield lambda sample: None
+        return
+    try:
+        file = path.open("a", buffering=1)
+    except OSError as error:
+        fail(f"{path}: {error.strerror}")
+    origin = time.time() - time.monotonic()  # Unix time, so that a later run can append to the same file
+    with file:
+        yield lambda sample: print(to_line(sample, origin + sample.time), file=file)

@@ -1,4 +1,5 @@
 import shutil
+from collections.abc import Callable
 from contextlib import aclosing
 from datetime import UTC, datetime
 from typing import Annotated
@@ -8,10 +9,12 @@ import typer
 from queuescaler.cli import table
 from queuescaler.cli.common import JsonLogs, duration, fail, log_to_stderr, run_until_signalled
 from queuescaler.cli.manifests import FileOption, Manifest, NameOption, read_manifest
+from queuescaler.cli.recording import RecordOption, recorder
 from queuescaler.local.pool import Pool
 from queuescaler.loop import Loop, Report
 from queuescaler.reporting import Key, Latest, Verdict, status_of
 from queuescaler.scaling.decision import Estimates
+from queuescaler.scaling.sample import Sample
 from queuescaler.status import Status
 
 LOOPBACK = "127.0.0.1"
@@ -26,6 +29,7 @@ def run(
         typer.Option(parser=duration, metavar="DURATION", help="From SIGTERM to SIGKILL, when a worker is stopped."),
     ] = "30s",  # type: ignore[assignment]
     port: Annotated[int, typer.Option(min=0, max=65535, help="For /metrics and /pressure, on loopback.")] = 9464,
+    record: RecordOption = None,
     name: NameOption = None,
     json_logs: JsonLogs = False,
 ) -> None:
@@ -44,18 +48,19 @@ def run(
         fail(f"{command[0]!r} is not a program that can be run")
     log_to_stderr(as_json=json_logs)
     try:
-        run_until_signalled(_run(manifest, command, grace_period, port))
+        with recorder(record) as keep:
+            board = _Board(Key(manifest.namespace, manifest.name), keep)
+            run_until_signalled(_run(manifest, command, grace_period, port, board))
     except OSError as error:
         fail(f"can't listen on port {port} ({error.strerror}); choose another with --port")
 
 
-async def _run(manifest: Manifest, command: list[str], grace: float, port: int) -> None:
+async def _run(manifest: Manifest, command: list[str], grace: float, port: int, board: "_Board") -> None:
     from queuescaler.cli.environment import sampler_for
     from queuescaler.serving import monitoring, pressure
     from queuescaler.serving.prometheus import Reports
     from queuescaler.serving.server import listening
 
-    board = _Board(Key(manifest.namespace, manifest.name))
     app = monitoring.application(Reports(board.latest), liveness=lambda: None, readiness=lambda: None)
     app.add_routes([pressure.route(board.status_of, guard=None)])
     async with (
@@ -70,11 +75,12 @@ async def _run(manifest: Manifest, command: list[str], grace: float, port: int) 
 class _Board:
     """Keeps the latest report for the endpoints, and prints those that say something new."""
 
-    def __init__(self, key: Key) -> None:
-        self.key = key
+    def __init__(self, key: Key, keep: Callable[[Sample], None]) -> None:
+        self.key, self._keep = key, keep
         self.latest: dict[Key, Latest] = {}
 
     def post(self, report: Report) -> None:
+        self._keep(report.sample)
         before = self.latest[self.key].status if self.latest else Status()
         status = status_of(report, SCALING, before, datetime.now(UTC), None)
         self.latest[self.key] = Latest(report, status)

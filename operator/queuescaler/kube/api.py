@@ -9,6 +9,7 @@ from copy import copy
 from http import HTTPStatus
 
 import aiohttp
+import yaml
 from kubernetes.aio import config
 from kubernetes.aio.client.api_client import ApiClient
 from kubernetes.aio.client.configuration import Configuration
@@ -54,8 +55,8 @@ class Api:
                 raise
             return None
 
-    async def pages(self, path: str, selector: str = "") -> AsyncIterator[Object]:
-        query = {"limit": str(PAGE), "labelSelector": selector}
+    async def pages(self, path: str, labels: str = "", fields: str = "") -> AsyncIterator[Object]:
+        query = {"limit": str(PAGE), "labelSelector": labels, "fieldSelector": fields}
         while True:
             page = await self._call("GET", path, query=query, seconds=LIST_TIMEOUT)
             yield page
@@ -123,12 +124,27 @@ async def connect(context: str | None = None) -> AsyncIterator[Api]:
     """As the pod's ServiceAccount inside a cluster, and as kubectl would outside."""
     configuration = Configuration()
     try:
-        if "KUBERNETES_SERVICE_HOST" in os.environ and "KUBECONFIG" not in os.environ:
+        if _in_a_pod(context):
             config.load_incluster_config(configuration)  # type: ignore[no-untyped-call]
         else:
             await config.load_kube_config(context=context, client_configuration=configuration)  # type: ignore[no-untyped-call]
-    except config.ConfigException as error:
-        raise ApiError(f"no cluster to talk to: {error}") from None
+    except (config.ConfigException, yaml.YAMLError, OSError) as error:
+        cause = (
+            "the kubeconfig is not valid YAML" if isinstance(error, yaml.YAMLError) else error
+        )  # which would quote it
+        raise ApiError(f"no cluster to talk to: {cause}") from None
     async with ApiClient(configuration) as client:
         client.user_agent = f"{MANAGER}/{__version__}"  # the API server names the field manager after it
         yield Api(client)
+
+
+def default_namespace(context: str | None) -> str:
+    if _in_a_pod(context):
+        return "default"
+    contexts, current = config.list_kube_config_contexts()  # type: ignore[no-untyped-call]
+    chosen = next((each for each in contexts if each["name"] == context), current)
+    return str(chosen["context"].get("namespace", "default"))
+
+
+def _in_a_pod(context: str | None) -> bool:
+    return "KUBERNETES_SERVICE_HOST" in os.environ and "KUBECONFIG" not in os.environ and context is None

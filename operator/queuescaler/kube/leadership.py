@@ -22,6 +22,7 @@ ACT_FOR = 10.0  # seconds from asking for a renewal
 TAKE_OVER_AFTER = 15.0  # seconds with no renewal; the difference is for writes that are under way
 LEADERLESS_AFTER = 30.0
 LEAVING_UNTIL = f"{GROUP}/uninstalling-until"
+LEASE_LABELS = {"app.kubernetes.io/name": "queuescaler"}
 
 log = logging.getLogger(__name__)
 
@@ -114,7 +115,11 @@ class Leadership:
 
     async def _create(self) -> Object:
         """Not the chart's job, because Argo CD leaves Leases out."""
-        metadata = {"name": self._installation.name, "ownerReferences": [await self._installation.owner(self._api)]}
+        metadata = {
+            "name": self._installation.name,
+            "labels": LEASE_LABELS,
+            "ownerReferences": [await self._installation.owner(self._api)],
+        }
         return await self._api.apply(
             self._path, {"apiVersion": LEASES.api_version, "kind": "Lease", "metadata": metadata}
         )

@@ -29,7 +29,7 @@ class Pace:
 
 
 def is_idle(status: Status) -> bool:
-    return not (status.waiting or status.in_flight or status.arrival_rate)
+    return status.waiting == status.in_flight == 0 and not status.arrival_rate
 
 
 class StatusWriter:

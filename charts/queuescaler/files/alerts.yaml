@@ -1,0 +1,56 @@
+groups:
+  - name: queuescaler
+    rules:
+      - alert: QueueScalerMessagesLate
+        expr: >-
+          max by (namespace, name) (queuescaler_oldest_age_seconds)
+          > max by (namespace, name) (queuescaler_drain_time_seconds)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Messages of {{ $labels.namespace }}/{{ $labels.name }} wait longer than their drainTime."
+      - alert: QueueScalerBacklogGrowing
+        # A queue that is short for its drain time may grow in peace.
+        expr: >-
+          max by (namespace, name) (deriv(queuescaler_waiting_messages[10m])) > 0
+          and max by (namespace, name) (queuescaler_oldest_age_seconds)
+          > 0.5 * max by (namespace, name) (queuescaler_drain_time_seconds)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The backlog of {{ $labels.namespace }}/{{ $labels.name }} keeps growing."
+      - alert: QueueScalerAtMaxReplicas
+        expr: max by (namespace, name) (queuescaler_condition{type="KeepingUp", reason="AtMaxReplicas"})
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.name }} needs more than maxReplicas."
+      - alert: QueueScalerScalingIneffective
+        expr: max by (namespace, name) (queuescaler_condition{type="KeepingUp", reason="ScalingIneffective"})
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "More pods don't help {{ $labels.namespace }}/{{ $labels.name }}."
+      - alert: QueueScalerNotMeasuring
+        expr: max by (namespace, name) (queuescaler_condition{type="Measuring", status="False"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The queue of {{ $labels.namespace }}/{{ $labels.name }} can't be measured."
+      - alert: QueueScalerMessagesLost
+        expr: max by (namespace, name) (queuescaler_condition{type="KeepingUp", reason="MessagesLost"})
+        labels: {severity: critical}
+        annotations:
+          summary: "Messages of {{ $labels.namespace }}/{{ $labels.name }} were trimmed before anyone read them."
+      - alert: QueueScalerLeftPaused
+        expr: max by (namespace, name) (queuescaler_condition{type="Scaling", reason="Paused"})
+        for: 4h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.name }} has been paused for hours."
+      - alert: QueueScalerOperatorDown
+        expr: absent(queuescaler_leader == 1)
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of the QueueScaler operator leads, so nothing is being scaled.

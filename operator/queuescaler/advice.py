@@ -1,0 +1,54 @@
+"""What each reason means, and what to do about it. `queuescaler explain` and docs/reasons.md both come from here."""
+
+from queuescaler.scaling.decision import Reason, Trouble
+from queuescaler.scaling.sample import Problem
+
+MEANINGS: dict[Reason, str] = {
+    Reason.STEADY: "The arrival rate sets the count.",
+    Reason.DRAINING: "The backlog and its deadlines set the count.",
+    Reason.LEARNING: "Too few jobs have finished to trust a pod's rate, so the count holds or grows by steps.",
+    Reason.FEW_MESSAGES: "There are fewer messages than the sum asks for pods.",
+    Reason.TARGET_UTILIZATION: "targetUtilization keeps spare pods.",
+    Reason.HEADROOM: "A pod takes longer to start than drainTime, so some are kept spare.",
+    Reason.LONG_JOBS: "Each long job that runs, or is due, has a pod.",
+    Reason.WAITING_FOR_IDLE: "Fewer pods would do, but removing one might kill a job.",
+    Reason.HOLDING: "Fewer pods would do, but that has not been so for long enough.",
+    Reason.WORKERS_STALLED: "Growth has stopped, because the ready pods finish nothing.",
+    Reason.PODS_NOT_READY: "Growth has stopped, because the pods already asked for are not starting.",
+    Reason.SCALING_INEFFECTIVE: "More pods did no more work, so the count is held at the best level seen.",
+    Reason.MAX_STEP: "scaleUp.maxStep limits how many pods start at once.",
+    Reason.AWAKE: "One pod stays, because there is work or was a moment ago.",
+    Reason.ASLEEP: "There is nothing to do, and minReplicas is 0.",
+    Reason.UNMEASURED: "The queue can't be measured, so the count holds.",
+    Reason.FALLBACK: "The queue, or part of it, can't be measured, so fallbackReplicas applies.",
+    Reason.SCHEDULED: "A schedule sets the floor.",
+    Reason.AT_MIN_REPLICAS: "minReplicas sets the floor.",
+    Reason.AT_MAX_REPLICAS: "maxReplicas sets the ceiling.",
+    Reason.PAUSED: "The annotation queuescaler.io/paused-replicas sets the count.",
+}
+
+NEXT_STEPS: dict[str, dict[str, str]] = {
+    "Measuring": {
+        Problem.REDIS_UNREACHABLE: "Check the address, and that a NetworkPolicy lets the operator's pods reach it.",
+        Problem.AUTH_FAILED: "Check the user and password in the Secret, and the user's ACL (docs/redis.md).",
+        Problem.SECRET_MISSING: "Create the Secret and its key, in the QueueScaler's namespace.",
+        Problem.STREAM_MISSING: "Check the stream's name and the database. Workers or producers usually create it.",
+        Problem.GROUP_MISSING: "Compare the group with what XINFO GROUPS lists. Workers usually create it.",
+        Problem.WRONG_TYPE: "Name a key that is a stream. Lists are not supported.",
+        Problem.UNSUPPORTED_SERVER: "Upgrade to Redis 7.0 or later, or to Valkey.",
+    },
+    "Scaling": {
+        "TargetMissing": "Create the workload, or correct scaleTargetRef.",
+        "Conflict": "Delete the other scaler, or set mode: Advise.",
+        "HpaFailing": "Run kubectl describe hpa. Until it works, the count can rise but may not fall.",
+        "TooManyQueueScalers": "Raise the chart's maxQueueScalers and the operator's memory limit.",
+    },
+    "KeepingUp": {
+        Trouble.AT_MAX_REPLICAS: "Raise maxReplicas, or have producers slow down (docs/backpressure.md).",
+        Trouble.SCALING_INEFFECTIVE: "Find what the workers wait for, such as a database. More pods won't help.",
+        Trouble.WORKERS_STALLED: "Read the workers' logs, and check that they use this stream and group.",
+        Trouble.PODS_NOT_READY: "Run kubectl describe on the pods: look for quotas, full nodes, images and probes.",
+        Trouble.MESSAGES_LOST: "Raise the stream's MAXLEN, or shorten drainTime so that the backlog stays under it.",
+        Trouble.BEHIND: "Wait: it is being scaled for. If it recurs, raise minReplicas or set targetUtilization.",
+    },
+}

@@ -1,0 +1,97 @@
+"""The text of `queuescaler explain`."""
+
+import textwrap
+from collections.abc import Iterator
+from datetime import datetime
+
+from queuescaler.advice import MEANINGS, NEXT_STEPS
+from queuescaler.durations import show
+from queuescaler.kube.evidence import Evidence
+from queuescaler.queueing import seconds_to_drain
+from queuescaler.scaling.decision import figure
+from queuescaler.spec import PAUSE_ANNOTATION
+from queuescaler.status import Status
+
+LEASE_DEAD_AFTER = 60.0  # seconds
+STATUS_DEAD_AFTER = 15 * 60.0  # an idle status is refreshed every 5 minutes, and later on a busy operator
+WIDTH = 100
+
+
+def explanation(evidence: Evidence, now: datetime) -> str:
+    scaler, status = evidence.scaler, evidence.status
+    target, drain_time = scaler.spec.scale_target_ref, show(scaler.spec.drain_time)
+    title = f"{scaler.key} scales {target.kind} {target.name}, so that no message waits over {drain_time}."
+    rows = (*_operator(evidence, now), *_readings(status, now), *_decision(status), *_troubles(evidence))
+    lines = (
+        textwrap.fill(
+            _plain(text), WIDTH, initial_indent=f"{label:<12}", subsequent_indent=" " * 12, break_on_hyphens=False
+        )
+        for label, text in rows
+    )
+    return "\n".join((title, "", *lines))
+
+
+def _operator(evidence: Evidence, now: datetime) -> Iterator[tuple[str, str]]:
+    sampled, renewals = evidence.status.last_sample_time, evidence.renewals
+    if renewals is not None and all((now - renewal).total_seconds() > LEASE_DEAD_AFTER for renewal in renewals):
+        sign = "no replica holds its Lease"
+    elif sampled and (now - datetime.fromisoformat(sampled)).total_seconds() > STATUS_DEAD_AFTER:
+        sign = "the status is stale"
+    elif evidence.status.observed_generation != evidence.scaler.generation:
+        sign = "it has not answered the latest edit"
+    else:
+        return
+    yield "Operator", f"Seems to be down, or not to watch this namespace: {sign}. What follows may be out of date."
+    yield "  Next", "kubectl get pods -A -l app.kubernetes.io/name=queuescaler, and check the chart's watchNamespaces."
+
+
+def _readings(status: Status, now: datetime) -> Iterator[tuple[str, str]]:
+    if status.waiting is None or status.last_sample_time is None:
+        yield "Queue", "Not measured."
+        return
+    ago = show(max(0, round((now - datetime.fromisoformat(status.last_sample_time)).total_seconds())))
+    oldest = f", the oldest for {status.oldest_age}" if status.oldest_age else ""
+    abandoned = f", of which {status.abandoned} abandoned" if status.abandoned else ""
+    about = "About " if status.waiting_is_estimate else ""
+    yield "Queue", f"{about}{status.waiting} waiting{oldest}; {status.in_flight} in flight{abandoned} ({ago} ago)."
+    for stream in status.streams or ():
+        yield "", f"{stream.name!r}: {stream.problem or f'{stream.waiting} waiting, {stream.in_flight} in flight'}"
+    arriving, per_pod = (
+        "unknown" if rate is None else f"{figure(rate)}/s" for rate in (status.arrival_rate, status.service_rate)
+    )
+    start = show(status.startup_seconds) if status.startup_seconds else "unknown"
+    yield "Rates", f"Arriving: {arriving}. One busy pod: {per_pod}. A pod's start: {start}."
+
+
+def _decision(status: Status) -> Iterator[tuple[str, str]]:
+    if status.desired_replicas is None:
+        return
+    meaning = next((text for reason, text in MEANINGS.items() if reason == status.reason), "")
+    yield "Sum", status.message or ""
+    yield "Decision", f"{status.desired_replicas} (now {status.current_replicas}). {status.reason}: {meaning}"
+    if status.waiting and status.service_rate and status.arrival_rate is not None:
+        seconds = seconds_to_drain(status.waiting, status.arrival_rate, status.desired_replicas * status.service_rate)
+        yield "Backlog", f"Gone in about {show(seconds)}, at these rates." if seconds else "Never gone, at these rates."
+    if status.pressure and status.pressure.state != "ok":
+        yield (
+            "Producers",
+            f"Told to {status.pressure.state}, and to retry after {status.pressure.retry_after_seconds}s.",
+        )
+
+
+def _troubles(evidence: Evidence) -> Iterator[tuple[str, str]]:
+    for condition in evidence.status.conditions:
+        if condition.status == "False" and condition.type in NEXT_STEPS:
+            yield condition.type, f"{condition.reason}, since {condition.last_transition_time}: {condition.message}"
+            yield "  Next", NEXT_STEPS[condition.type].get(condition.reason, "See docs/reasons.md.")
+        elif condition.reason in ("Advising", "Paused"):
+            yield condition.type, condition.message
+    if evidence.resets:
+        how_often = "keeps resetting" if evidence.resets > 1 else "has lately reset"
+        yield "Replicas", f"Something else {how_often} the target's replicas: a GitOps tool, or a person."
+        yield "  Next", f"Remove `replicas` from the workload's manifest. To hold a count, set {PAUSE_ANNOTATION}."
+
+
+def _plain(text: str) -> str:
+    """No escape code from the cluster reaches the terminal."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

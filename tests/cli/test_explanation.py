@@ -1,0 +1,70 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import yaml
+
+from queuescaler.advice import MEANINGS, NEXT_STEPS
+from queuescaler.cli.explanation import explanation
+from queuescaler.kube.evidence import Evidence
+from queuescaler.kube.queuescaler import QueueScaler
+from queuescaler.scaling.decision import Reason, Trouble
+from queuescaler.scaling.sample import Problem
+from queuescaler.status import Status
+from tests.cli.conftest import MINIMAL
+
+NOW = datetime(2027, 1, 1, 0, 0, 10, tzinfo=UTC)
+FOUND = yaml.safe_load(MINIMAL.read_text())
+FOUND["metadata"] |= {"namespace": "shop", "uid": "1", "generation": 1, "creationTimestamp": ""}
+FOUND["spec"]["scaleTargetRef"]["kind"] = "Deployment"
+STATUS = {
+    "desiredReplicas": 6,
+    "currentReplicas": 4,
+    "waiting": 180_000,
+    "inFlight": 4,
+    "arrivalRate": 200,
+    "serviceRate": 50,
+    "reason": "Draining",
+    "lastSampleTime": "2027-01-01T00:00:00Z",
+    "observedGeneration": 1,
+}
+
+
+def explain(renewals=(NOW,), now=NOW, **changes):
+    evidence = Evidence(QueueScaler.parse(FOUND), Status.model_validate(STATUS | changes), renewals, resets=0)
+    return " ".join(explanation(evidence, now).split())
+
+
+def test_it_says_when_the_backlog_will_be_gone():
+    assert "Gone in about 30m" in explain()
+    assert "Never gone" in explain(desiredReplicas=4)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "dead"),
+    [
+        pytest.param({}, False, id="alive"),
+        pytest.param({"renewals": None}, False, id="no right to see the Lease"),
+        pytest.param({"renewals": [NOW - timedelta(minutes=2)]}, True, id="an old Lease"),
+        pytest.param({"renewals": None, "now": NOW + timedelta(hours=1)}, True, id="an old status"),
+        pytest.param({"observedGeneration": None, "lastSampleTime": None}, True, id="never seen"),
+    ],
+)
+def test_it_notices_a_dead_operator(arguments, dead):
+    assert ("Seems to be down" in explain(**arguments)) == dead
+
+
+def test_odd_names_stay_plain_text():
+    text = explain(
+        streams=[{"name": '[red]"\x1b[2J', "group": "g", "waiting": 1, "inFlight": 0}], message="\x1b]0;x\x07"
+    )
+
+    assert text.isprintable()
+    assert r'[red]"\x1b[2J' in text
+
+
+def test_every_reason_has_a_meaning_or_a_next_step():
+    assert (set(MEANINGS), set(NEXT_STEPS["Measuring"]), set(NEXT_STEPS["KeepingUp"])) == (
+        set(Reason),
+        set(Problem),
+        set(Trouble),
+    )

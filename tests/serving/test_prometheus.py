@@ -1,0 +1,45 @@
+from datetime import UTC, datetime
+
+from prometheus_client import generate_latest
+from prometheus_client.parser import text_string_to_metric_families
+
+from queuescaler.cli import table
+from queuescaler.loop import Report, settings_for
+from queuescaler.reporting import Key, Latest, Verdict, status_of
+from queuescaler.scaling.sample import Fleet, Problem, Reading, Sample, Share, Unknown
+from queuescaler.scaling.scaler import Scaler
+from queuescaler.scaling.settings import Guesses
+from queuescaler.serving.prometheus import Reports
+from queuescaler.spec import parse_spec
+from queuescaler.status import Status
+from tests.test_spec import GOOD
+
+ODD = 'a"} 1\n[bold]\\\x1b[2J'
+
+
+def report_on(queue):
+    spec, sample = parse_spec(GOOD), Sample(0, queue, Fleet(3, 3))
+    return Report(spec, sample, Scaler(Guesses()).decide(sample, settings_for(spec)))
+
+
+def scrape(queue):
+    report = report_on(queue)
+    status = status_of(report, Verdict(True, "Scaling", ""), Status(), datetime.now(UTC), 1)
+    text = generate_latest(Reports({Key("shop", "emails"): Latest(report, status)})).decode()
+    return {family.name: family.samples for family in text_string_to_metric_families(text)}
+
+
+def test_what_is_unknown_is_left_out_and_not_zero():
+    series = scrape(Unknown(Problem.AUTH_FAILED, ""))
+
+    assert series["queuescaler_waiting_messages"] == series["queuescaler_oldest_age_seconds"] == []
+    assert series["queuescaler_desired_replicas"][0].value == 3
+
+
+def test_an_odd_stream_name_stays_text_in_series_and_tables():
+    queue = Reading(5, 0, 1, 5, 0, shares=(Share(ODD, ODD, 5, 0), Share("b", "g", 0, 0)))
+
+    first, _ = scrape(queue)["queuescaler_stream_waiting_messages"]
+
+    assert (first.labels["stream"], first.labels["group"], first.value) == (ODD, ODD, 5)
+    assert table.row(report_on(queue)).isprintable()
