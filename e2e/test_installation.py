@@ -97,7 +97,9 @@ def test_beside_someone_elses_apiservice_with_watch_namespaces_and_a_limit(bare_
     theirs = kube.create("APIService", None, {"metadata": {"name": APISERVICE}, "spec": spec | {"service": THEIRS}})
     values = f"watchNamespaces={{{bare_app.namespace}}}", "maxQueueScalers=1", "replicas=1"
     try:
-        release.install(*values)
+        manifest = kube.run("helm", "template", *release.chart_arguments(*values), "--no-hooks").stdout
+        kube.call("POST", kube.path("Namespace"), json={"metadata": {"name": NAMESPACE}})
+        kube.run("kubectl", "apply", "-f", "-", stdin=manifest)
         bare_app.start_redis()
         apply_quick_scaler(bare_app)
         check_that_it_scales_with_no_hpa(bare_app)
@@ -116,6 +118,10 @@ def test_beside_someone_elses_apiservice_with_watch_namespaces_and_a_limit(bare_
         kube.delete("QueueScaler", bare_app.namespace, "emails")
         wait_for(lambda: second()[0] == "True", "its turn")
 
+        kube.run("kubectl", "delete", "-f", "-", stdin=manifest)
+        release.install(*values)
+        bare_app.apply_scaler(minReplicas=2)
+        bare_app.wait_for_replicas(2)
         release.install(*values, "externalMetrics.enabled=false")
         release.uninstall("--no-hooks")
         assert written_by_us(release.apiservice()) == written_by_us(theirs)

@@ -6,11 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
-import yaml
 
 from queuescaler import __version__
+from tests.support.kubeconfig import kubeconfig_to_nowhere
 from tests.support.local_run import running
-from tests.support.redis_server import free_port
 from tests.support.streams import create
 from tests.support.waiting import wait_for
 
@@ -42,14 +41,8 @@ def test_an_installed_package_runs(source, server, tmp_path, monkeypatch):
         assert wait_for(lambda: run.get("/pressure/default/jobs").json().get("state"), "a decision") == "ok"
 
     # With no API server to reach, the operator must come up, stay alive, and say why it is not ready.
-    kubeconfig = {
-        "current-context": "none",
-        "contexts": [{"name": "none", "context": {"cluster": "none"}}],
-        "clusters": [{"name": "none", "cluster": {"server": f"https://127.0.0.1:{free_port()}"}}],
-    }
-    (tmp_path / "kubeconfig").write_text(yaml.safe_dump(kubeconfig))
     command = [program, "operator", "--host=127.0.0.1", "--http-port=0", "--https-port=0"]
-    environment = os.environ | {"KUBECONFIG": str(tmp_path / "kubeconfig")}
+    environment = os.environ | {"KUBECONFIG": kubeconfig_to_nowhere(tmp_path)}
     with subprocess.Popen(command, env=environment, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as operator:
         first_words = operator.stderr.readline()
         operator.terminate()

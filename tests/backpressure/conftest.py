@@ -15,8 +15,8 @@ async def redis(server):
 
 
 @asynccontextmanager
-async def working(redis, handler, **options):
-    worker = Worker(redis, "jobs", "workers", handler, **options)
+async def working(redis, handler, stream="jobs", **options):
+    worker = Worker(redis, stream, "workers", handler, **options)
     task = asyncio.create_task(worker.run(stop_on_signals=False))
     try:
         yield worker

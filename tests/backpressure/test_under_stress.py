@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import logging
 import random
 import subprocess
 import sys
@@ -16,7 +17,7 @@ from queuescaler.backpressure.retries import SAVINGS
 from tests.backpressure.conftest import pending, working
 from tests.backpressure.overload import DRAIN_TIME, NOMINAL_CAPACITY, with_and_without_shedding
 from tests.support.redis_server import RedisServer
-from tests.support.streams import add, create
+from tests.support.streams import add
 from tests.support.waiting import eventually
 
 
@@ -88,7 +89,7 @@ async def test_nothing_is_lost_while_workers_are_killed_and_redis_is_restarted()
 
 def latency(calls):
     """Of a downstream that slows down past 10 concurrent calls, so badly that its throughput falls."""
-    return 0.1 * max(1, calls / 10) ** 2
+    return 0.25 * max(1, calls / 10) ** 2
 
 
 def test_aimd_holds_85_percent_of_the_best_throughput_on_virtual_time():
@@ -100,43 +101,51 @@ def test_aimd_holds_85_percent_of_the_best_throughput_on_virtual_time():
     assert 10_000 / elapsed > 0.85 * 10 / latency(10)
 
 
-@pytest.mark.realtime
-async def test_aimd_finds_the_downstreams_limit_keeps_retries_in_budget_and_recovers(server, redis):
-    calls, failing, log = 0, False, []
+class Downstream:
+    def __init__(self):
+        self.calls, self.successes, self.failing, self.attempts = 0, 0, False, []
 
-    async def handle(message):
-        nonlocal calls
-        calls += 1
-        log.append((message.attempt, calls))
+    async def __call__(self, message):
+        self.calls += 1
+        self.attempts.append(message.attempt)
         try:
-            await asyncio.sleep(0.02 if failing else latency(calls))
-            if failing:
+            await asyncio.sleep(0.02 if self.failing else latency(self.calls))
+            if self.failing:
                 raise ConnectionError
+            self.successes += 1
         finally:
-            calls -= 1
+            self.calls -= 1
+
+
+@pytest.mark.realtime
+async def test_aimd_finds_the_downstreams_limit_keeps_retries_in_budget_and_recovers(server, redis, caplog):
+    caplog.set_level(logging.ERROR)
+    downstream, control, retries = Downstream(), Downstream(), Retries(attempts=20, first_delay=0.1, longest_delay=1)
 
     async def share_of_best_throughput():
-        """By the downstream's own arithmetic, so that a busy machine can't sway it."""
-        first = len(log)
-        await eventually(lambda: len(log) > first + 1000, "a thousand calls")
-        return len(log[first:]) / sum(latency(calls) / calls for _, calls in log[first:]) / (10 / latency(10))
+        """Against a worker that was told the limit, and runs beside it."""
+        ramp_ends = downstream.successes + 150
+        await eventually(lambda: downstream.successes > ramp_ends, "the ramp")
+        ours, best = downstream.successes, control.successes
+        await eventually(lambda: control.successes >= best + 800, "800 calls")
+        return (downstream.successes - ours) / (control.successes - best)
 
-    create(server.client)
-    add(server.client, 5000)
-    retries, began = Retries(attempts=20, first_delay=0.1, longest_delay=1), time.monotonic()
-    async with working(redis, handle, concurrency=100, adaptive=Aimd(), retries=retries):
-        await eventually(lambda: len(log) > 300, "the ramp")
+    for stream in ("jobs", "control"):
+        add(server.client, 10_000, stream)
+    async with (
+        working(redis, downstream, concurrency=100, adaptive=Aimd(), retries=retries),
+        working(redis, control, "control", concurrency=10),
+    ):
         before = await share_of_best_throughput()
 
-        failing, outage_from, began = True, len(log), time.monotonic()
-        await eventually(lambda: sum(attempt > 1 for attempt, _ in log) > 35, "retries")
-        attempts = [attempt for attempt, _ in log[outage_from:]]
-        allowed = SAVINGS + retries.budget * (attempts.count(1) + 15) + retries.least_rate * (time.monotonic() - began)
-        assert len(attempts) - attempts.count(1) <= allowed
-        assert log[-1][1] <= 2
+        downstream.failing, downstream.attempts, began = True, [], time.monotonic()
+        await eventually(lambda: sum(attempt > 1 for attempt in downstream.attempts) > 35, "retries")
+        first_attempts = downstream.attempts.count(1)
+        allowed = SAVINGS + retries.budget * first_attempts + retries.least_rate * (time.monotonic() - began)
+        assert len(downstream.attempts) - first_attempts <= allowed
+        assert downstream.calls <= 2
 
-        failing, recovery_from = False, len(log)
-        await eventually(lambda: len(log) > recovery_from + 300, "the ramp")
+        downstream.failing = False
         after = await share_of_best_throughput()
 
     print(f"RESULT AIMD held {before:.0%}, and {after:.0%} after the outage")

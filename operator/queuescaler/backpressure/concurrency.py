@@ -14,8 +14,8 @@ FAILING = 0.2  # of a round's calls; fewer are put down to bad messages
 class Aimd:
     """Adds a slot after each good round of calls, and cuts back after one that was slow or failing."""
 
-    tolerance: float = 1.3  # a round is slow if its calls took this many times as long as the best round's
-    decrease: float = 0.8
+    tolerance: float = 1.2  # a round is slow if its calls took this many times as long as the best round's
+    decrease: float = 0.85
 
     def __post_init__(self) -> None:
         if not 0 < self.decrease < 1 < self.tolerance:

@@ -127,12 +127,11 @@ async def connect(context: str | None = None) -> AsyncIterator[Api]:
         if _in_a_pod(context):
             config.load_incluster_config(configuration)  # type: ignore[no-untyped-call]
         else:
-            await config.load_kube_config(context=context, client_configuration=configuration)  # type: ignore[no-untyped-call]
-    except (config.ConfigException, yaml.YAMLError, OSError) as error:
-        cause = (
-            "the kubeconfig is not valid YAML" if isinstance(error, yaml.YAMLError) else error
-        )  # which would quote it
-        raise ApiError(f"no cluster to talk to: {cause}") from None
+            await config.load_kube_config(os.environ.get("KUBECONFIG"), context, configuration)  # type: ignore[no-untyped-call]
+    except (config.ConfigException, OSError) as error:
+        raise ApiError(f"no cluster to talk to: {error}") from None
+    except (yaml.YAMLError, TypeError):  # whose text could quote a credential
+        raise ApiError("no cluster to talk to: the kubeconfig is malformed, or its context has no user") from None
     async with ApiClient(configuration) as client:
         client.user_agent = f"{MANAGER}/{__version__}"  # the API server names the field manager after it
         yield Api(client)

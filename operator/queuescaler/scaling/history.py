@@ -51,10 +51,10 @@ class History:
             total = total.plus(bucket, share)
         self._buckets, self.total = buckets, total
 
-    def forget_if_surprised(self, shortest: float = 0.0, scatter: float = 1.0) -> None:
+    def forget_if_surprised(self, shortest: float = 0.0, scatter: float = 1.0) -> bool:
         """Drops all before the stretch, of at least `shortest` seconds, that most disagrees with the whole."""
         if not self.total.exposure:
-            return
+            return False
         rate = self.total.events / self.total.exposure
         recent, worst, cut = Tally(), SIGMAS * scatter, None
         for count, bucket in enumerate(self._buckets, 1):
@@ -65,3 +65,4 @@ class History:
         if cut:
             count, self.total = cut
             del self._buckets[count:]
+        return cut is not None

@@ -28,8 +28,7 @@ class Service:
         self.concurrency = guesses.concurrency or 1.0
         self.scatter = Scatter()
         self._guessed = guesses.service_rate
-        self._floor: float | None = None
-        self._quiet = History()
+        self._floor, self._lately = 0.0, History()
         self._seen_holding = False
         self._ready, self._since_shrinking = 0.0, math.inf
         self._habit_samples = 1 if guesses.concurrency else 0
@@ -37,7 +36,7 @@ class Service:
 
     @property
     def rate(self) -> float | None:
-        return max(self._measured or 0, self._floor or 0) or None
+        return max(self._measured or 0, self._floor) or None
 
     @property
     def only_a_floor(self) -> bool:
@@ -65,8 +64,12 @@ class Service:
         """Pods that were removed still hold and finish messages, which would be put down to those that stay."""
         return self._since_shrinking <= DRAINING * self._job
 
+    @property
+    def _work_is_visible(self) -> bool:
+        return self.one_at_a_time and self._seen_holding and (self.rate or 0) < 1 / SHORTEST_VISIBLE_JOB
+
     def busy_pods(self, interval: Interval) -> float | None:
-        if self.one_at_a_time and self._seen_holding and (self.rate or 0) < 1 / SHORTEST_VISIBLE_JOB:
+        if self._work_is_visible:
             return interval.in_hand
         return interval.ready if interval.saturated and not self._draining else None
 
@@ -78,9 +81,11 @@ class Service:
         if not self._draining:
             self._learn_habits(interval)
         busy = self.busy_pods(interval)
-        if busy is None and not self._draining:
-            self._raise_floor(interval, startup)
-        elif busy is not None:
+        if self._work_is_visible:
+            self._forget_floor()
+        elif not self._draining:
+            self._learn_floor(interval, startup)
+        if busy is not None:
             self._measure(interval, busy)
 
     def _start_measuring(self) -> None:
@@ -110,26 +115,32 @@ class Service:
         period = interval.seconds / interval.samples
         weight = 1 if interval.backlogged else 1 / (1 + (self.rate or 0) * period / 2)
         tally = Tally(weight * interval.completions, weight * busy * interval.seconds, interval.seconds)
-        before = self._busy.total.events
         self._busy.add(tally, keep_events=ENOUGH, shortest=WAVES * self._job)
-        self._busy.forget_if_surprised(shortest=max(self._job, 1.5 * period), scatter=max(1, self.scatter.sigmas))
+        surprised = self._busy.forget_if_surprised(
+            shortest=max(self._job, 1.5 * period), scatter=max(1, self.scatter.sigmas)
+        )
         self.scatter.learn(tally)
         events, exposure, _ = self._busy.total
-        if events < before:  # a surprise has cut off the guess with the rest
+        if surprised:  # the past is cut off, and any guess with it
             self._guessed = None
+            self._forget_floor()
         if exposure:
             self._measured = max(events, 1) / exposure  # with none finished yet, as if one were about to
-            self._floor, self._quiet = None, History()
 
-    def _raise_floor(self, interval: Interval, startup: float) -> None:
-        busy = PROBE * interval.ready
-        if not self.one_at_a_time:
+    def _learn_floor(self, interval: Interval, startup: float) -> None:
+        """What pods have lately done, they can do, even if the average still holds their first, slow moments."""
+        busy = interval.ready if interval.saturated else PROBE * interval.ready
+        if not self.one_at_a_time and not interval.saturated:
             busy = min(busy, interval.in_hand)
             if not self.only_a_floor:  # a full pod has been seen, and none can hold more
                 busy = max(busy, interval.in_hand / self.concurrency)
         shortest = WAVES * self._job if self.rate else startup
         tally = Tally(interval.completions, busy * interval.seconds, interval.seconds)
-        self._quiet.add(tally, keep_events=ENOUGH / 5, shortest=shortest)
-        events, exposure, seconds = self._quiet.total
-        if exposure and events >= FLOOR_EVIDENCE and seconds >= shortest:
-            self._floor = max(self._floor or 0, events / exposure)
+        self._lately.add(tally, keep_events=ENOUGH / 5, shortest=shortest)
+        events, exposure, seconds = self._lately.total
+        believable = exposure and events >= FLOOR_EVIDENCE and seconds >= shortest
+        lately = events / exposure if believable else 0
+        self._floor = lately if interval.saturated else max(self._floor, lately)
+
+    def _forget_floor(self) -> None:
+        self._floor, self._lately = 0.0, History()

@@ -1,0 +1,74 @@
+"""What a replica does while it can't reach the API server, and so can't lead."""
+
+import asyncio
+
+import pytest
+
+from queuescaler.kube import controller as controller_module
+from queuescaler.kube.answers import Answers
+from queuescaler.kube.api import connect
+from queuescaler.kube.cache import new_cache
+from queuescaler.kube.controller import Controller
+from queuescaler.kube.installation import Installation
+from queuescaler.kube.leadership import Leadership
+from queuescaler.kube.resources import QUEUESCALERS
+from queuescaler.kube.workload import Shared
+from queuescaler.loop import ActionError
+from queuescaler.reporting import Key
+from tests.support.kubeconfig import kubeconfig_to_nowhere
+from tests.support.redis_server import free_port
+from tests.support.waiting import eventually
+
+KEY = Key("shop", "emails")
+
+
+@pytest.fixture
+async def api(tmp_path, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", kubeconfig_to_nowhere(tmp_path))
+    async with connect() as api:
+        yield api
+
+
+def shared_with_a_queuescaler(api, redis_port, on_report=lambda report: None):
+    redis = {"url": f"redis://127.0.0.1:{redis_port}", "streams": [{"name": "jobs"}], "group": "workers"}
+    spec = {"scaleTargetRef": {"kind": "Deployment", "name": "a"}, "redis": redis, "drainTime": "1m", "maxReplicas": 5}
+    metadata = KEY._asdict() | {"uid": "1", "generation": 1, "resourceVersion": "1", "creationTimestamp": ""}
+    cache = new_cache()
+    cache[QUEUESCALERS].put({"metadata": metadata, "spec": spec | {"interval": "1s"}, "status": {"desiredReplicas": 4}})
+    return Shared(api, cache, serving_metrics=lambda: True, uninstalling=lambda: False, on_report=on_report)
+
+
+async def test_it_sends_no_write(api):
+    guarded = api.guarded(Leadership(api, Installation("a", "b")).insist)
+
+    with pytest.raises(ActionError, match="no longer leads"):
+        await guarded.merge(QUEUESCALERS.path(*KEY, "status"), {"status": {}})
+
+    assert not api.requests
+
+
+@pytest.mark.parametrize("from_memory", [False, True])
+async def test_it_answers_with_an_error_and_not_an_old_number(api, from_memory):
+    answers = Answers(shared_with_a_queuescaler(api, 1), Leadership(api, Installation("a", "b")))
+
+    with pytest.raises(LookupError, match="has led"):
+        await answers.status_of(KEY, from_memory=from_memory)
+
+
+@pytest.mark.slow
+async def test_a_loop_that_only_fails_is_alive_and_one_that_stops_turning_is_not(api, monkeypatch):
+    reports, redis_port = [], free_port()
+    controller = Controller(shared_with_a_queuescaler(api, redis_port, reports.append), most=1)
+    running = asyncio.create_task(controller.run())
+    await eventually(lambda: len(reports) >= 2, "two turns with neither Redis nor the API server")
+    assert controller.stalled() == []
+
+    monkeypatch.setattr(controller_module, "STALLED_AFTER", 3)
+    monkeypatch.setattr("queuescaler.streams.sampler.TIMEOUT", 3600)
+    held_open = []
+    async with await asyncio.start_server(lambda *streams: held_open.append(streams[1]), "127.0.0.1", redis_port):
+        assert await eventually(controller.stalled, "the stall to show") == [KEY]
+        running.cancel()
+        await asyncio.wait([running])
+        for writer in held_open:
+            writer.close()
