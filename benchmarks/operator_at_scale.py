@@ -99,11 +99,7 @@ def reaction(app):
 
 
 def ready_count(app):
-    return sum(
-        value
-        for name, value in scrape().items()
-        if app.namespace in name and "True" in name and "Ready'" in name.split("type")[-1]
-    )
+    return replicas.series(replicas.leader()).count(f'namespace="{app.namespace}",reason="Ready"')
 
 
 def leader_address():

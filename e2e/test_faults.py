@@ -121,19 +121,18 @@ def test_fifty_queuescalers_on_a_silent_redis_hold_up_no_other(loaded, bare_app)
 
     wait_for(all_timed_out, "all fifty to time out")
 
-    def sampled_at():
-        response = kube.call("GET", loaded.metric_path("queuescaler-waiting"))
-        return response.json()["items"][0]["timestamp"]
+    def samples():
+        """How many were complete within a second of being due, and how many only after the timeout."""
+        counts = re.findall(
+            r'lateness_seconds_bucket\{le="(?:1.0|5.0|\+Inf)"\} (\S+)', replicas.series(replicas.leader())
+        )
+        punctual, answered, everything = map(float, counts)
+        return punctual, everything - answered
 
-    def unanswered():
-        counts = re.findall(r'lateness_seconds_(?:bucket\{le="5.0"\}|count) (\S+)', replicas.series(replicas.leader()))
-        return float(counts[1]) - float(counts[0])
-
-    # Each of the fifty takes 5 s to give up. Were they in the way, three rounds of theirs would see no more of ours.
-    before = unanswered()
-    with replicas.polling(sampled_at) as samples:
-        wait_for(lambda: unanswered() >= before + 150, "three more rounds of timeouts")
-    assert len(set(samples)) > 3
+    # Three rounds of theirs take 15 s, in which seven of ours fall due.
+    punctual, timed_out = samples()
+    wait_for(lambda: samples()[1] >= timed_out + 200, "more rounds of timeouts")
+    assert samples()[0] - punctual >= 5
 
 
 def test_the_api_server_stops_for_a_minute_and_a_deletion_is_missed(loaded, bare_app):

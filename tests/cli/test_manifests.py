@@ -74,8 +74,8 @@ def test_it_refuses_what_the_api_server_does(refusal, change, field):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("", "nothing of kind QueueScaler"),
-        (OTHER_KIND, "nothing of kind QueueScaler"),
+        ("", "holds no manifest"),
+        (OTHER_KIND, "nothing of kind QueueScaler; its kinds are: 'Service'"),
         (TEXT.replace("drainTime", "draintime"), "spec.draintime: unknown field"),
         (TEXT.replace("spec:", "specs:"), "'specs': unknown field"),
         (TEXT.replace("v1alpha1", "v1"), "apiVersion: must be queuescaler.io/v1alpha1"),

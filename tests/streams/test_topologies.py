@@ -30,6 +30,7 @@ async def test_a_sentinel_failover_under_load_is_followed_at_once(start):
     control = redis.Redis(port=sentinel.port, password="watch", protocol=2)
     create(old.client)
     add(old.client, 500)
+    await eventually(lambda: new.client.xlen("jobs") == 500, "the replica to catch up")
 
     def primary():
         return new if control.sentinel_get_master_addr_by_name("main", return_responses=True)[1] == new.port else old

@@ -45,11 +45,15 @@ _Loader.add_implicit_resolver(
 
 
 def read_manifest(path: Path, name: str | None) -> Manifest:
-    found = list(_queuescalers(_documents(path)))
+    objects = list(_objects(_documents(path)))
+    found = [each for each in objects if each.get("kind") == KIND]
+    if not found:
+        kinds = ", ".join(sorted({repr(each.get("kind"))[:40] for each in objects})[:10])
+        fail(f"{path} has nothing of kind {KIND}; its kinds are: {kinds}" if kinds else f"{path} holds no manifest")
     chosen = [document for document in found if name in (None, _metadata(document).get("name"))]
     names = ", ".join(repr(_metadata(document).get("name")) for document in found)
     if not chosen:
-        fail(f"{path} has no {KIND} named {name!r}, only {names}" if found else f"{path} has nothing of kind {KIND}")
+        fail(f"{path} has no {KIND} named {name!r}, only {names}")
     if len(chosen) > 1:
         fail(f"{path} has {len(chosen)} QueueScalers ({names}); choose one with --name")
     return _validate(path, chosen[0])
@@ -73,11 +77,11 @@ def _documents(path: Path) -> list[Any]:
         fail(f"{path} is not valid YAML: {error}")
 
 
-def _queuescalers(documents: Iterable[Any]) -> Iterator[dict[str, Any]]:
+def _objects(documents: Iterable[Any]) -> Iterator[dict[str, Any]]:
     for document in documents:
         items = document.get("items") if isinstance(document, dict) else None  # `kubectl get -o yaml` gives a List
         for item in items if isinstance(items, list) else [document]:
-            if isinstance(item, dict) and item.get("kind") == KIND:
+            if isinstance(item, dict):
                 yield item
 
 

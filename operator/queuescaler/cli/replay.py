@@ -80,6 +80,8 @@ def _read(samples: TextIO) -> Iterator[Sample]:
         fail(f"samples, line {number}: {'; '.join(problems_in(error))}")
     except (ValueError, RecursionError) as error:
         fail(f"samples, line {number}: {error}")
+    if latest == -math.inf:
+        fail("there are no samples")
 
 
 def _to_json(sample: Sample, decision: Decision) -> str:
