@@ -1,4 +1,4 @@
-FROM python:3.13-slim AS base
+FROM python:3.11-slim AS base
 
 FROM base AS build
 RUN python -m venv /opt/queuescaler

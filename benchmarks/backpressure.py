@@ -71,12 +71,13 @@ async def rates(server, contender, slots):
     for _ in range(MESSAGES):
         await send()
     sent = time.perf_counter()
-    consuming = asyncio.create_task(consume())
+    asyncio.create_task(consume())  # noqa: RUF006 (it is cancelled below, with whatever it started)
     await done.wait()
     finished = time.perf_counter()
-    while not consuming.done():
-        consuming.cancel()
-        await asyncio.wait([consuming], timeout=0.1)
+    while leftovers := asyncio.all_tasks() - {asyncio.current_task()}:
+        for task in leftovers:
+            task.cancel()
+        await asyncio.wait(leftovers, timeout=0.1)
     await close()
     return MESSAGES / (sent - began), MESSAGES / (finished - sent)
 

@@ -81,7 +81,7 @@ def reaction(app):
         with kube.call("GET", kube.path("Deployment", app.namespace), params={"watch": 1}, stream=True) as events:
             for line in events.iter_lines(chunk_size=None):
                 found = json.loads(line)["object"]
-                if found["spec"]["replicas"] > before[found["metadata"]["name"]]:
+                if found["spec"]["replicas"] > before.get(found["metadata"]["name"], 1):
                     written.setdefault(found["metadata"]["name"], time.monotonic())
                 if len(written) == len(before):
                     return

@@ -135,7 +135,7 @@ def test_fifty_queuescalers_on_a_silent_redis_hold_up_no_other(loaded, bare_app)
     assert samples()[0] - punctual >= 5
 
 
-def test_the_api_server_stops_for_a_minute_and_a_deletion_is_missed(loaded, bare_app):
+def test_the_api_server_stops_for_a_minute_and_a_queuescaler_is_deleted_before_the_watches_are_back(loaded, bare_app):
     bare_app.apply_scaler(mode="Advise")
     wait_for(lambda: bare_app.namespace in replicas.series(replicas.leader()), "its series")
     restarts = replicas.restarts()

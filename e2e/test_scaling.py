@@ -12,7 +12,7 @@ def test_a_steady_load_worth_three_and_a_half_workers_settles_at_four_or_five(ap
     app.apply_scaler()
     app.start_load(3.5 / JOB)
 
-    app.wait_until_settled(4, 5, messages=1000)
+    app.wait_until_settled(4, 5, messages=1400)
 
     print("serviceRate", app.status()["serviceRate"], "replicas", app.replicas())
     assert app.status()["serviceRate"] == pytest.approx(1 / JOB, rel=0.15)
@@ -50,7 +50,7 @@ def test_an_idle_workload_reaches_zero_and_one_message_wakes_it(app, kind):
 
 
 def test_replicas_hold_while_redis_is_down_and_there_is_no_false_burst_after(app):
-    app.start_workers(3)
+    app.start_workers(3, code=PLAIN_WORKER)
     app.start_load(2.5 / JOB)
     app.apply_scaler(serviceRate=1 / JOB)
     app.wait_until_settled(3)

@@ -41,6 +41,19 @@ def test_workers_that_never_finished_anything_are_stalled_too(fault):
     assert world.last.alarm.trouble is Trouble.WORKERS_STALLED
 
 
+def test_the_only_pod_being_caught_in_one_very_long_job_does_not_hold_up_the_rest():
+    world = World()
+    world.run(10 * MINUTES, rate=0.5)
+    world.run(10)
+    world.send(1)
+    world.set(job=30 * MINUTES).run(2)
+
+    world.set(job=1).run(10 * MINUTES, rate=0.5)
+
+    assert len(world.waits) > 0.9 * world.arrived
+    assert max(world.waits) < 90
+
+
 def test_after_a_stall_the_backlog_is_drained():
     world = settled()
     world.set(consuming=False).run(3 * MINUTES, rate=7.5)

@@ -46,9 +46,8 @@ def replay(
     scaler, settings, reports = Scaler(guesses_for(spec, Estimates())), settings_for(spec), []
     schedules = Schedules(spec.schedules)
     for sample in _read(samples):
-        floor = (
-            schedules.floor(datetime.fromtimestamp(sample.time, UTC)) if 1e9 < sample.time < 1e10 else 0
-        )  # Unix times
+        is_unix_time = 1e9 < sample.time < 1e10
+        floor = schedules.floor(datetime.fromtimestamp(sample.time, UTC)) if is_unix_time else 0
         decision = scaler.decide(sample, replace(settings, scheduled=floor))
         print(_to_json(sample, decision), flush=True)
         if plot:

@@ -9,6 +9,7 @@ from queuescaler.kube.api import MANAGER, Api, ApiError
 from queuescaler.kube.queuescaler import QueueScaler
 from queuescaler.kube.resources import EVENTS
 from queuescaler.reporting import timestamp
+from queuescaler.status import Status
 
 REPEAT_AFTER = 300.0  # seconds before a warning is given again
 
@@ -27,6 +28,16 @@ class Events:
         if time.monotonic() - self._warned_at.get(reason, -math.inf) >= REPEAT_AFTER:
             self._warned_at[reason] = time.monotonic()
             await self._post("Warning", reason, message)
+
+    async def changes_in_conditions(self, before: Status, after: Status) -> None:
+        for condition in after.conditions:
+            earlier = before.condition(condition.type)
+            if condition.type == "Ready" or (earlier and earlier.reason == condition.reason):
+                continue
+            if condition.status == "False":
+                await self.warn(condition.reason, condition.message)
+            elif earlier and condition.type != "KeepingUp":
+                await self.note(condition.reason, condition.message)
 
     async def _post(self, kind: str, reason: str, message: str) -> None:
         namespace, name = self._scaler.key

@@ -1,6 +1,5 @@
 """Carries out one QueueScaler's decisions. The HPA scales the target, and we cover its blind spots."""
 
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -10,6 +9,7 @@ from queuescaler.kube.api import Api
 from queuescaler.kube.cache import Cache
 from queuescaler.kube.conflicts import rival_of
 from queuescaler.kube.events import Events
+from queuescaler.kube.meddling import Meddling
 from queuescaler.kube.queuescaler import QueueScaler
 from queuescaler.kube.resources import HPAS, QUEUESCALERS
 from queuescaler.kube.status_writer import Pace, StatusWriter
@@ -22,7 +22,6 @@ from queuescaler.spec import PAUSE_ANNOTATION
 from queuescaler.status import Status
 
 WORTH_A_POD_LIST = 1.0  # seconds that an entry must have been held; younger ones need no look at the pods
-HPA_MEMORY = 60.0  # seconds for which the HPA might still act on an earlier decision
 
 
 @dataclass(frozen=True)
@@ -54,12 +53,11 @@ class ClusterWorkload:
         self._events = Events(shared.api, scaler)
         self._bad_schedules = problems_with(scaler.spec.schedules)
         self._scale: Scale | None = None
-        self._scale_before: Scale | None = None
         self._hands_off: Verdict | None = None
-        self._recently_desired: deque[tuple[float, int]] = deque()
+        self._meddling = Meddling()
 
     async def observe(self, queue: Reading | Unknown) -> Fleet:
-        self._scale_before, self._scale = self._scale, await self._target.read()
+        self._scale = await self._target.read()
         self._hands_off = self._reason_to_keep_hands_off()
         if self._scale is None:
             return Fleet(0, 0)
@@ -117,7 +115,8 @@ class ClusterWorkload:
         return not await self._target.pods.mark(decision.busy_pods) and bool(decision.busy_pods)
 
     async def _write_scale(self, scale: Scale, report: Report, *, directly: bool) -> None:
-        desired, by_hand = report.decision.replicas, self._scaled_by_hand(scale, report)
+        desired = report.decision.replicas
+        by_hand = self._meddling.shows_in(scale, desired, report.sample.time)
         if desired == 0 and self._shared.uninstalling():
             return
         if desired != scale.replicas and (directly or hpa_would_miss(scale, desired)):
@@ -129,16 +128,6 @@ class ClusterWorkload:
                 f"To hold a count, set the annotation {PAUSE_ANNOTATION} on this QueueScaler.",
             )
 
-    def _scaled_by_hand(self, scale: Scale, report: Report) -> bool:
-        recent, now, before = self._recently_desired, report.sample.time, self._scale_before
-        recent.append((now, report.decision.replicas))
-        while len(recent) > 2 and recent[0][0] < now - HPA_MEMORY:
-            recent.popleft()
-        if before is None or before.uid != scale.uid:
-            return False
-        # During a rollout, the HPA may write the number of pods that exist.
-        return scale.replicas not in (before.replicas, before.existing, *(replicas for _, replicas in recent))
-
     async def _announce(self, before: Status, after: Status) -> None:
         if before.desired_replicas not in (None, after.desired_replicas) and not self._hands_off:
             await self._events.note(
@@ -147,11 +136,4 @@ class ClusterWorkload:
         if self._bad_schedules:
             await self._events.warn("BadSchedule", "; ".join(self._bad_schedules))
             self._bad_schedules = []
-        for condition in after.conditions[1:]:  # Ready only repeats the others
-            earlier = before.condition(condition.type)
-            if earlier and earlier.reason == condition.reason:
-                continue
-            if condition.status == "False":
-                await self._events.warn(condition.reason, condition.message)
-            elif earlier and condition.type != "KeepingUp":
-                await self._events.note(condition.reason, condition.message)
+        await self._events.changes_in_conditions(before, after)

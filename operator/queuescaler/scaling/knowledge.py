@@ -30,6 +30,7 @@ class Knowledge:
         self._intervals = Intervals()
         self._arrivals = Arrivals()
         self._service = Service(guesses)
+        self._habits = self._service.habits
         self._startup = Startup(guesses.startup)
         self._deadlines = Deadlines()
         self._stall = Stall()
@@ -44,7 +45,7 @@ class Knowledge:
         self._intervals.interrupt()
 
     def estimates(self, settings: Settings) -> Estimates:
-        concurrency = None if self._service.one_at_a_time else self._service.concurrency
+        concurrency = None if self._habits.one_at_a_time else self._habits.concurrency
         return Estimates(self._arrivals.rate, self._known_rate(settings), concurrency, self._startup.known)
 
     def learn(self, time: float, queue: Reading, fleet: Fleet, asked: int, settings: Settings) -> Situation:
@@ -83,9 +84,10 @@ class Knowledge:
             latest_arrival_rate=self._arrivals.latest,
             service_rate=settings.service_rate or self._service.rate,
             doubt=self._doubt(settings),
-            one_at_a_time=self._service.one_at_a_time,
+            one_at_a_time=self._habits.one_at_a_time,
             unproven_limit=self._unproven_limit(settings),
             stalled_for=self._stall.seconds,
+            pods_when_stalled=self._stall.pods,
             ceiling=self._limit.ceiling,
             startup=self._startup.seconds,
             seconds_lost_starting=self._startup.seconds_to_go(time),
@@ -97,12 +99,14 @@ class Knowledge:
         service, startup = self._service, self._startup.seconds
         self._arrivals.learn(interval, settings.drain_time)
         self._losses.learn(time, interval, service.rate if service.rounds >= ROUNDS_TO_JUDGE_BY else None)
-        work = self._stall.learn(time, interval, self._known_rate(settings), service.concurrency, settings.drain_time)
+        work = self._stall.learn(
+            time, interval, self._known_rate(settings), self._habits.concurrency, settings.drain_time
+        )
         self._jobs_finish |= interval.completions > 0
         if work and not self._losses.in_doubt:
-            one_at_a_time = service.one_at_a_time
+            one_at_a_time = self._habits.one_at_a_time
             service.learn(work, startup)
-            if service.one_at_a_time != one_at_a_time:  # what was recorded of busy pods was wrong
+            if self._habits.one_at_a_time != one_at_a_time:  # what was recorded of busy pods was wrong
                 self._limit = Limit()
             busy = service.busy_pods(work)
             tally = Tally(work.completions, busy * work.seconds, work.seconds) if busy else Tally()
@@ -116,7 +120,7 @@ class Knowledge:
     def _job(self, settings: Settings, unknown: float) -> float:
         """Seconds for which a pod holds a message."""
         rate = self._known_rate(settings)
-        return self._service.concurrency / rate if rate else unknown
+        return self._habits.concurrency / rate if rate else unknown
 
     def _doubt(self, settings: Settings) -> float:
         service = 0 if settings.service_rate else self._service.doubt

@@ -22,9 +22,8 @@ def no_more_pods_than_messages(now: Situation, choice: Choice) -> Choice:
         return choice
     messages = now.queue.waiting + now.in_hand
     for_arrivals = whole_pods(now.arrival_rate / now.service_rate)
-    if now.jobs_outlast(
-        USEFUL * now.settings.drain_time
-    ):  # a pod can be started for each message as it comes, unless that would be too late
+    if now.jobs_outlast(USEFUL * now.settings.drain_time):
+        # A pod can be started for each message as it comes, unless that would be too late.
         too_slow_by = max(0, now.startup - AIM * now.settings.drain_time)
         for_arrivals = min(for_arrivals, max(now.current, messages + round(now.arrival_rate * too_slow_by)))
     most = max(messages, for_arrivals)
@@ -85,9 +84,11 @@ def keep_pods_in_long_jobs(now: Situation, choice: Choice) -> Choice:
 
 
 def stop_growing_while_stalled(now: Situation, choice: Choice) -> Choice:
+    """One more pod is tried, in case those that are there are only caught in unusually long jobs."""
     if now.stalled_for is None:
         return choice
-    return choice.at_most(now.asked, Reason.WORKERS_STALLED, "The ready pods are finishing nothing")
+    most = max(now.asked, now.pods_when_stalled + 1)
+    return choice.at_most(most, Reason.WORKERS_STALLED, "The ready pods are finishing nothing")
 
 
 def stop_growing_while_pods_are_overdue(now: Situation, choice: Choice) -> Choice:

@@ -2,11 +2,11 @@
 
 A pod that holds one message at a time is busy exactly when it holds one. Pods that hold many (or none, as with
 NOACK) are known to be busy only while messages wait; an empty queue then gives no more than a floor for μ.
-Consumer names are never used: one name may stand for a thread, a pod or the whole fleet.
 """
 
 import math
 
+from queuescaler.scaling.habits import Habits
 from queuescaler.scaling.history import History, Tally
 from queuescaler.scaling.intervals import Interval
 from queuescaler.scaling.scatter import Scatter
@@ -18,20 +18,16 @@ DRAINING = 2  # job lengths for which removed pods may still be finishing
 GUESS_SECONDS, GUESS_RANGE = 60, (3, 150)  # a first guess is worth the completions of one pod in that long
 FLOOR_EVIDENCE = 30  # completions before a floor is believed
 PROBE = 0.85  # pods with an empty queue are taken to be at most this busy
-HABIT_MEMORY = 8  # samples
-MANY = 1.5  # messages held per pod, above which pods are concurrent or prefetch
 SHORTEST_VISIBLE_JOB = 0.01  # seconds; below it, much of a pod's time goes between an ack and the next read
 
 
 class Service:
     def __init__(self, guesses: Guesses) -> None:
-        self.concurrency = guesses.concurrency or 1.0
+        self.habits = Habits(guesses.concurrency)
         self.scatter = Scatter()
         self._guessed = guesses.service_rate
         self._floor, self._lately = 0.0, History()
-        self._seen_holding = False
         self._ready, self._since_shrinking = 0.0, math.inf
-        self._habit_samples = 1 if guesses.concurrency else 0
         self._start_measuring()
 
     @property
@@ -45,19 +41,15 @@ class Service:
     @property
     def rounds(self) -> float:
         """The evidence for μ, in pod-loads of finished jobs. A guess is taken on trust."""
-        return math.inf if self._guessed else self._busy.total.events / self.concurrency
+        return math.inf if self._guessed else self._busy.total.events / self.habits.concurrency
 
     @property
     def doubt(self) -> float:
         return 0 if self.rate == self._floor else self._busy.doubt
 
     @property
-    def one_at_a_time(self) -> bool:
-        return self.concurrency < MANY
-
-    @property
     def _job(self) -> float:
-        return self.concurrency / self.rate if self.rate else 0
+        return self.habits.concurrency / self.rate if self.rate else 0
 
     @property
     def _draining(self) -> bool:
@@ -66,7 +58,7 @@ class Service:
 
     @property
     def _work_is_visible(self) -> bool:
-        return self.one_at_a_time and self._seen_holding and (self.rate or 0) < 1 / SHORTEST_VISIBLE_JOB
+        return self.habits.one_at_a_time and self.habits.seen_holding and (self.rate or 0) < 1 / SHORTEST_VISIBLE_JOB
 
     def busy_pods(self, interval: Interval) -> float | None:
         if self._work_is_visible:
@@ -79,7 +71,10 @@ class Service:
         shrank = interval.ready < self._ready
         self._ready, self._since_shrinking = interval.ready, 0 if shrank else self._since_shrinking + interval.seconds
         if not self._draining:
-            self._learn_habits(interval)
+            one_at_a_time = self.habits.one_at_a_time
+            self.habits.learn(interval)
+            if self.habits.one_at_a_time != one_at_a_time:  # "busy" has changed its meaning
+                self._start_measuring()
         busy = self.busy_pods(interval)
         if self._work_is_visible:
             self._forget_floor()
@@ -93,22 +88,6 @@ class Service:
         if self._guessed:
             worth = min(max(GUESS_SECONDS * self._guessed, GUESS_RANGE[0]), GUESS_RANGE[1])
             self._busy.add(Tally(worth, worth / self._guessed, worth / self._guessed))
-
-    def _learn_habits(self, interval: Interval) -> None:
-        if interval.in_hand or interval.backlogged:
-            self._seen_holding = interval.in_hand > 0
-        if not interval.ready:
-            return
-        held = interval.in_hand / interval.ready
-        if not interval.saturated:
-            if held <= self.concurrency:
-                return
-            held = max(held, 2)  # more messages than pods, with room to spare
-        was_one_at_a_time = self.one_at_a_time
-        self._habit_samples += 1
-        self.concurrency += (max(held, 1) - self.concurrency) / min(self._habit_samples, HABIT_MEMORY)
-        if self.one_at_a_time != was_one_at_a_time:  # "busy" has changed its meaning
-            self._start_measuring()
 
     def _measure(self, interval: Interval, busy: float) -> None:
         # Short jobs come and go between samples, so a glimpse of them says less than their number suggests.
@@ -130,10 +109,10 @@ class Service:
     def _learn_floor(self, interval: Interval, startup: float) -> None:
         """What pods have lately done, they can do, even if the average still holds their first, slow moments."""
         busy = interval.ready if interval.saturated else PROBE * interval.ready
-        if not self.one_at_a_time and not interval.saturated:
+        if not self.habits.one_at_a_time and not interval.saturated:
             busy = min(busy, interval.in_hand)
             if not self.only_a_floor:  # a full pod has been seen, and none can hold more
-                busy = max(busy, interval.in_hand / self.concurrency)
+                busy = max(busy, interval.in_hand / self.habits.concurrency)
         shortest = WAVES * self._job if self.rate else startup
         tally = Tally(interval.completions, busy * interval.seconds, interval.seconds)
         self._lately.add(tally, keep_events=ENOUGH / 5, shortest=shortest)

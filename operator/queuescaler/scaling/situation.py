@@ -33,6 +33,7 @@ class Situation:
     one_at_a_time: bool
     unproven_limit: int | None  # the most pods to ask for while μ rests on little evidence
     stalled_for: float | None
+    pods_when_stalled: int
     ceiling: Ceiling | None
 
     startup: float

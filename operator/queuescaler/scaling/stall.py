@@ -16,6 +16,7 @@ FIRST_JOB = 15 * 60.0  # seconds of patience while nothing says how long a job i
 class Stall:
     def __init__(self) -> None:
         self.seconds: float | None = None  # for which the workers have been stalled
+        self.pods = 0  # that were ready when the silence began
         self._silence: Interval | None = None  # with work to do, pods to do it, and no completion
         self._empty_handed = 0.0
         self._recurs_until = -math.inf
@@ -33,7 +34,7 @@ class Stall:
             self.seconds, self._silence, self._empty_handed = None, None, 0
             return interval if outage or not rate else silence
 
-        self._silence = silence
+        self.pods, self._silence = self.pods if self._silence else math.ceil(interval.ready), silence
         self._empty_handed = 0 if interval.in_hand else self._empty_handed + interval.seconds
         if rate:
             busy = silence.ready if interval.saturated else min(silence.ready, silence.in_hand / concurrency)

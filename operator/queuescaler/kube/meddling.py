@@ -1,0 +1,23 @@
+"""Tells a replica count that someone else set from one that we or our HPA did."""
+
+from collections import deque
+
+from queuescaler.kube.target import Scale
+
+HPA_MEMORY = 60.0  # seconds for which the HPA might still act on an earlier decision
+
+
+class Meddling:
+    def __init__(self) -> None:
+        self._before: Scale | None = None
+        self._desired: deque[tuple[float, int]] = deque()
+
+    def shows_in(self, scale: Scale, desired: int, now: float) -> bool:
+        before, self._before = self._before, scale
+        self._desired.append((now, desired))
+        while len(self._desired) > 2 and self._desired[0][0] < now - HPA_MEMORY:
+            self._desired.popleft()
+        if before is None or before.uid != scale.uid:
+            return False
+        # During a rollout, the HPA may write the number of pods that exist.
+        return scale.replicas not in (before.replicas, before.existing, *(replicas for _, replicas in self._desired))
