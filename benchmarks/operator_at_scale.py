@@ -71,7 +71,8 @@ def reaction(app):
         mode = modes[name.rpartition("-")[0]][1]
         app.redis.xgroup_create(name, GROUP, mkstream=True)
         add_deployment(app, name, count)
-        add_scaler(app, name, name, mode=mode, minReplicas=count, maxReplicas=count + 1, serviceRate=1)
+        known = {"serviceRate": 1, "workers": {"startupTime": "3m"}}  # so that the pods are not overdue meanwhile
+        add_scaler(app, name, name, mode=mode, minReplicas=count, maxReplicas=count + 1, **known)
         if mode == "Advise":
             add_users_hpa(app, name)
     wait_for(lambda: ready_count(app) == len(before), "all to be ready", every=2)
