@@ -19,8 +19,7 @@ def program_of(kind):
         return "redis-server"
     package, program = OTHER_SERVERS[kind]
     directory = Path(os.environ.get("TMPDIR", "/var/tmp"), f"queuescaler-{os.getuid()}", kind)
-    directory.parent.mkdir(exist_ok=True)
-    subprocess.run(["flock", f"{directory}.lock", NEED_CONDA, directory, package], check=True)
+    subprocess.run([NEED_CONDA, directory, package], check=True)
     return directory / "run" / program
 
 

@@ -20,7 +20,8 @@ class Pace:
     """Hands out the moments for routine writes, first come first served."""
 
     def __init__(self) -> None:
-        self.in_progress = asyncio.Semaphore(AT_ONCE)
+        # A change of count has a lane of its own, since the pods wait for it.
+        self.lanes = {rescaling: asyncio.Semaphore(AT_ONCE) for rescaling in (False, True)}
         self._next = 0.0
 
     def reserve(self, now: float) -> float:
@@ -43,8 +44,9 @@ class StatusWriter:
     async def write_if_due(self, status: Status) -> None:
         if status.news() == self._news_written and not self._is_our_turn(status):
             return
+        changes_the_count = self.written.desired_replicas not in (None, status.desired_replicas)
         try:
-            async with self._pace.in_progress:
+            async with self._pace.lanes[changes_the_count and self._scaler.spec.mode == "Auto"]:
                 path = QUEUESCALERS.path(*self._scaler.key, "status")
                 await self._api.merge(path, {"status": status.model_dump(by_alias=True)})
         except ApiError as error:

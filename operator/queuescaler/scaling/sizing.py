@@ -35,8 +35,8 @@ def size(now: Situation) -> Choice:
         return flow.at_least(
             whole_pods(grow.pods),
             Reason.DRAINING,
-            f"{several(grow.messages, 'message')} must start within {show(grow.seconds)}, with {now.fleet.ready} of "
-            f"{several(now.fleet.replicas, 'pod')} ready and {show(now.startup)} for a start",
+            f"{several(grow.messages, 'message')} must start within {show(grow.seconds)}, with "
+            f"{several(now.fleet.ready, 'pod')} ready and {show(now.startup)} for a start",
         )
     if not _wait_will_matter(now, now.service_rate):
         flow = flow.at_most(now.current, Reason.STEADY, "The wait is too short to be worth a new pod")
