@@ -1,5 +1,6 @@
 """The HPA that follows our metric as closely as it can be made to."""
 
+import time
 from datetime import UTC, datetime
 
 from queuescaler.kube.api import MANAGER, Api, ApiError
@@ -11,6 +12,7 @@ from queuescaler.spec import API_VERSION, KIND, MOST_REPLICAS, NAME_LABEL
 from queuescaler.status import DESIRED_REPLICAS_METRIC
 
 TOLERANCE = 0.1  # the HPA ignores a change within this share
+RETRY_AFTER = 15.0  # seconds after a refusal, such as by a quota
 GRACE = 40.0  # seconds for which it may fail unreported: two syncs, as when it is new
 
 
@@ -58,6 +60,7 @@ class Hpa:
     def __init__(self, api: Api, store: Store, scaler: QueueScaler) -> None:
         self.key = Key(scaler.key.namespace, f"queuescaler-{scaler.key.name}")
         self._api, self._store, self._scaler = api, store, scaler
+        self._retry_at, self._refusal = 0.0, ""
 
     async def ensure(self, desired: int) -> str | None:
         """Creates or repairs it. Returns what is wrong with it, if anything."""
@@ -67,12 +70,15 @@ class Hpa:
             return f"The name {self.key.name} is taken by an HPA that is not ours."
         if found and owner and owner["uid"] == self._scaler.uid and found["spec"] == wanted["spec"]:
             return _failure(found)
+        if time.monotonic() < self._retry_at:
+            return self._refusal
         try:
             self._store.put(await self._write(wanted, found))
         except ApiError as error:
             if error.code is None:
                 raise
-            return f"The HPA can't be written: {error}"
+            self._retry_at, self._refusal = time.monotonic() + RETRY_AFTER, f"The HPA can't be written: {error}"
+            return self._refusal
         return None
 
     async def remove(self) -> None:
