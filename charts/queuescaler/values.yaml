@@ -58,7 +58,7 @@ podDisruptionBudget:
 # Replaces the default, which prefers to put the replicas on different nodes.
 affinity: {}
 
-# The operator's container resources.
+# The requests suit about 100 QueueScalers, and the limit 2,000. docs/benchmarks.md has the measurements.
 # @schema {"additionalProperties": true}
 resources:
   requests: {cpu: 100m, memory: 128Mi}

@@ -69,3 +69,7 @@ def test_a_stream_with_no_group_yet_keeps_a_worker_awake_to_create_it():
         return Scaler(Guesses()).decide(Sample(0, queue, Fleet(0, 0)), Settings(60, 10, min_replicas=0)).replicas
 
     assert (replicas(Problem.GROUP_MISSING), replicas(Problem.STREAM_MISSING)) == (1, 0)
+
+
+def test_a_job_far_past_the_usual_length_is_waited_for_before_it_reaches_the_grace_period():
+    assert decide(["7f3a9c"], job=0.5, held_for=8).reason is Reason.WAITING_FOR_IDLE

@@ -1,7 +1,9 @@
 import pytest
 
 from queuescaler.scaling.decision import Trouble
-from queuescaler.scaling.settings import Guesses
+from queuescaler.scaling.sample import Fleet, Reading, Sample
+from queuescaler.scaling.scaler import Scaler
+from queuescaler.scaling.settings import Guesses, Settings
 from tests.support.world import MINUTES, World, counts, troubles
 
 
@@ -53,3 +55,14 @@ def test_a_hint_of_the_job_length_sizes_the_first_batch_at_once():
 
     assert set(counts(decisions)) == {30}
     assert not troubles(decisions)
+
+
+def test_long_jobs_after_a_run_of_short_ones_keep_their_pods_in_a_recording_with_no_ages():
+    scaler, settings, replicas = Scaler(Guesses()), Settings(drain_time=60, max_replicas=50), 4
+    for step in range(300):
+        done = 8 * min(step, 100)
+        replicas = scaler.decide(
+            Sample(2 * step, Reading(0, 4, None, done + 4, done), Fleet(replicas, replicas)), settings
+        ).replicas
+
+        assert replicas == 4

@@ -97,3 +97,11 @@ def test_the_message_is_a_sum_that_can_be_checked_by_hand():
         decision = scaler.decide(Sample(2 * step, queue, Fleet(5, 5)), settings)
 
     assert decision.message == "(200/s arriving + 4000 waiting / 4m) / 50/s a pod = 4.33 pods, so 5."
+
+
+def test_jobs_too_short_ever_to_be_caught_running_are_not_taken_for_slow_ones_when_a_batch_comes():
+    scaler, settings = Scaler(Guesses()), Settings(drain_time=60, max_replicas=50)
+    trickle = [Reading(0, 0, None, step // 5, step // 5) for step in range(1800)]
+
+    for step, queue in enumerate([*trickle, Reading(199, 1, 0.1, 560, 360), Reading(0, 0, None, 560, 560)]):
+        assert scaler.decide(Sample(2 * step, queue, Fleet(1, 1)), settings).replicas == 1

@@ -22,12 +22,7 @@ class Group:
     def __init__(self, redis: Client, stream: str, name: str, consumer: str, claim_after: float) -> None:
         self.stream, self.consumer = stream, consumer
         self._redis, self._name, self._claim_ms = redis, name, round(1000 * claim_after)
-        self._claim_from = b"0-0"
         self._dead_letter = redis.register_script(_DEAD_LETTER)
-
-    @property
-    def claims_in_progress(self) -> bool:
-        return self._claim_from != b"0-0"
 
     async def create(self) -> None:
         await create_group(self._redis, self.stream, self._name)
@@ -40,14 +35,14 @@ class Group:
 
     async def claim(self, count: int) -> list[Message]:
         """What dead workers left. Each earlier delivery counts as an attempt: it may be what killed them."""
-        self._claim_from, entries, _ = await self._redis.xautoclaim(
-            self.stream, self._name, self.consumer, self._claim_ms, self._claim_from, count
+        rows: Any = await self._redis.xpending_range(self.stream, self._name, "-", "+", count, idle=self._claim_ms)
+        deliveries = {row["message_id"]: row["times_delivered"] for row in rows}
+        if not deliveries:
+            return []
+        entries: Any = await self._redis.xclaim(
+            self.stream, self._name, self.consumer, self._claim_ms, list(deliveries)
         )
-        batch: Any = self._redis.pipeline(transaction=False)
-        for entry_id, _ in entries:
-            batch.xpending_range(self.stream, self._name, entry_id, entry_id, 1)
-        rows = zip(entries, await batch.execute(), strict=True)
-        return [Message(entry[0], entry[1], pending[0]["times_delivered"]) for entry, pending in rows if pending]
+        return [Message(entry_id, fields, deliveries[entry_id] + 1) for entry_id, fields in entries]
 
     async def keep(self, ids: Collection[bytes]) -> None:
         """Resets their idle time, so that no one takes a long job for a dead worker's."""

@@ -123,7 +123,7 @@ class Worker:
             if time.monotonic() - self._claimed_at < self._claim_after / 4:
                 return await self._group.read(slots * self._batches.size)
             claimed = await self._group.claim(slots)
-            if not claimed and not self._group.claims_in_progress:
+            if not claimed:
                 self._claimed_at = time.monotonic()
             return claimed
         except RedisError as error:

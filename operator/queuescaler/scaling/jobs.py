@@ -1,5 +1,6 @@
 """Which pods are in a job, and how far the fleet can shrink without killing one."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
@@ -10,6 +11,7 @@ from queuescaler.scaling.sample import Fleet, Held, Pod, Removal
 DEFAULT_GRACE = 30.0  # seconds, as in Kubernetes
 NOTICEABLE = 4.0  # seconds; with shorter jobs, who is busy changes faster than it could be recorded
 LONGEST_UNEXPECTED_JOB = 30 * 60.0  # seconds after which an entry among short jobs is taken to have failed
+UNUSUAL = 10  # job lengths
 DEPARTED = 1000  # pod names to remember
 _BOUNDARY = re.compile(r"(?<![^\W_])|(?![^\W_])")  # so that worker-1 is not found in worker-10
 
@@ -33,7 +35,7 @@ class Jobs:
         horizon = horizon if fleet.oldest_pod_age is None else min(horizon, fleet.oldest_pod_age)
         grace = min((pod.grace for pod in fleet.pods), default=DEFAULT_GRACE)
         running = [
-            (max(job, each.seconds), _pod_named_in(each.consumer, self._names))
+            (_expected_length(job, each.seconds), _pod_named_in(each.consumer, self._names))
             for each in held
             if each.seconds <= horizon and max(job, each.seconds) > min(grace, NOTICEABLE)
         ]
@@ -46,6 +48,11 @@ class Jobs:
         present = {name: pod.name for pod in pods for name in (pod.name, pod.alias) if name}
         departed = ((name, pod) for name, pod in self._names.items() if name not in present)
         self._names = present | dict(islice(departed, DEPARTED))
+
+
+def _expected_length(job: float, so_far: float) -> float:
+    """Of one that is far past the usual, nothing can be expected."""
+    return math.inf if so_far > UNUSUAL * job else max(job, so_far)
 
 
 def _least(fleet: Fleet, pods: tuple[Pod, ...], at_risk: set[str | None], busy: frozenset[str]) -> int:

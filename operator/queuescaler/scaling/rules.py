@@ -77,8 +77,8 @@ def keep_headroom_for_slow_starts(now: Situation, choice: Choice) -> Choice:
 
 
 def keep_pods_in_long_jobs(now: Situation, choice: Choice) -> Choice:
-    """Removing a pod saves nothing until its job ends."""
-    if not now.jobs_outlast(now.startup):
+    """Removing a pod saves nothing until its job ends. Jobs that have gone silent may just be long ones."""
+    if not now.jobs_outlast(now.startup) and not (now.one_at_a_time and now.stalled_for):
         return choice
     return choice.at_least(min(now.current, now.in_hand), Reason.LONG_JOBS, f"Long jobs keep {now.in_hand} busy")
 

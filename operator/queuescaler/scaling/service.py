@@ -77,6 +77,7 @@ class Service:
                 self._start_measuring()
         busy = self.busy_pods(interval)
         if self._work_is_visible:
+            self._count_what_went_unseen(interval)
             self._forget_floor()
         elif not self._draining:
             self._learn_floor(interval, startup)
@@ -88,6 +89,13 @@ class Service:
         if self._guessed:
             worth = min(max(GUESS_SECONDS * self._guessed, GUESS_RANGE[0]), GUESS_RANGE[1])
             self._busy.add(Tally(worth, worth / self._guessed, worth / self._guessed))
+
+    def _count_what_went_unseen(self, interval: Interval) -> None:
+        """If many jobs ended before a sample first caught one running, they are far shorter than an interval."""
+        unseen = self._lately.total.events
+        if self.only_a_floor and unseen >= FLOOR_EVIDENCE:
+            self._measured = unseen / interval.seconds
+            self._busy.add(Tally(GUESS_RANGE[0], GUESS_RANGE[0] / self._measured, interval.seconds))
 
     def _measure(self, interval: Interval, busy: float) -> None:
         # Short jobs come and go between samples, so a glimpse of them says less than their number suggests.
