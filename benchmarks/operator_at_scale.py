@@ -20,7 +20,7 @@ from urllib.request import urlopen
 from prometheus_client.parser import text_string_to_metric_families
 
 from e2e.harness import kube, release, replicas
-from e2e.harness.app import GROUP, App, manifests, scaler_manifest
+from e2e.harness.app import GROUP, WORKER, App, manifests, scaler_manifest
 from tests.support.waiting import wait_for
 
 TRIALS = 20
@@ -156,7 +156,7 @@ def cost(app, count, minutes):
 
 
 def under_load(app, minutes):
-    add_deployment(app, "worker", 1)
+    app.start_workers()
     stop, streams = threading.Event(), 1000
 
     def tick():
@@ -171,7 +171,7 @@ def under_load(app, minutes):
             spec = {"mode": "Advise", "serviceRate": 10, "drainTime": "10m"}
             list(
                 pool.map(
-                    lambda number, spec=spec: add_scaler(app, f"load-{number}", "worker", **spec), range(first, count)
+                    lambda number, spec=spec: add_scaler(app, f"load-{number}", WORKER, **spec), range(first, count)
                 )
             )
         wait_for(lambda count=count: ready_count(app) == count, "all to be ready", timeout=900, every=10)

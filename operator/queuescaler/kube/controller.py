@@ -105,7 +105,9 @@ class Controller:
         message = f"This operator already serves {self._most} QueueScalers, its maxQueueScalers."
         status = refused(Verdict(False, "TooManyQueueScalers", message), datetime.now(UTC), scaler.generation)
         try:
-            await StatusWriter(self._shared.api, self._store, self._shared.pace, scaler).write_if_due(status)
+            await StatusWriter(self._shared.api, self._store, self._shared.pace, scaler).write(
+                status, self._shared.pace.other_writes
+            )
         except ActionError as error:
             log.warning("%s: %s", scaler.key, error)
 

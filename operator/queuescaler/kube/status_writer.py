@@ -20,8 +20,8 @@ class Pace:
     """Hands out the moments for routine writes, first come first served."""
 
     def __init__(self) -> None:
-        # A change of count has a lane of its own, since the pods wait for it.
-        self.lanes = {rescaling: asyncio.Semaphore(AT_ONCE) for rescaling in (False, True)}
+        self.count_changes = asyncio.Semaphore(AT_ONCE)  # a lane of their own, since the pods wait for them
+        self.other_writes = asyncio.Semaphore(AT_ONCE)
         self._next = 0.0
 
     def reserve(self, now: float) -> float:
@@ -42,11 +42,17 @@ class StatusWriter:
         self._turn: float | None = None
 
     async def write_if_due(self, status: Status) -> None:
+        """When a fault changes every QueueScaler at once, those that find the lane full go on sampling instead."""
         if status.news() == self._news_written and not self._is_our_turn(status):
             return
-        changes_the_count = self.written.desired_replicas not in (None, status.desired_replicas)
+        if self.written.desired_replicas not in (None, status.desired_replicas):
+            await self.write(status, self._pace.count_changes)
+        elif not self._pace.other_writes.locked():
+            await self.write(status, self._pace.other_writes)
+
+    async def write(self, status: Status, lane: asyncio.Semaphore) -> None:
         try:
-            async with self._pace.lanes[changes_the_count and self._scaler.spec.mode == "Auto"]:
+            async with lane:
                 path = QUEUESCALERS.path(*self._scaler.key, "status")
                 await self._api.merge(path, {"status": status.model_dump(by_alias=True)})
         except ApiError as error:

@@ -76,11 +76,13 @@ class ClusterWorkload:
         idle_pods_marked = await self._mark_busy_pods(report)
         status = status_of(report, scaling, before, datetime.now(UTC), self._scaler.generation)
         await self._status.write_if_due(status)
+        if self._status.written.desired_replicas != desired:  # its first write has to wait
+            return
         self._shared.latest[self._scaler.key] = Latest(report, status)
         if self._scale and not self._hands_off:
             directly = not with_hpa or self._scaler.pause is not None or idle_pods_marked
             await self._write_scale(self._scale, report, directly=directly)
-        await self._announce(before, status)
+        await self._announce(before, self._status.written)
 
     def _reason_to_keep_hands_off(self) -> Verdict | None:
         scaler = self._scaler
