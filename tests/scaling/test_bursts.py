@@ -95,6 +95,17 @@ def test_jobs_that_become_slower_are_followed_in_time():
     assert not troubles(decisions)
 
 
+@pytest.mark.parametrize("lag", [0, 4])
+def test_pods_whose_hundred_jobs_begin_and_end_together_are_not_taken_for_slow(lag):
+    world = World().set(job=5, spread=0, slots=100, startup=1, lag=lag)
+    world.run(4)
+
+    decisions = world.run(46, rate=70)
+
+    assert world.last.estimates.service_rate == pytest.approx(20, rel=0.2)
+    assert max(counts(decisions)) == 4
+
+
 def test_max_step_bounds_the_pods_starting_at_once():
     world = World(max_step=3, service_rate=1)
     world.send(2000)

@@ -26,6 +26,8 @@ class World:
     job = 1.0  # seconds; math.inf hangs
     slots = 1
     startup = 15.0
+    lag = 0.0  # from ready to the first read
+    spread = 0.1  # of job lengths
     downstream_slots = math.inf
     noack = False
     consuming = True
@@ -118,10 +120,13 @@ class World:
 
     def _deliver(self):
         for pod in self.pods if self.consuming and self.waiting else ():
-            while self.waiting and pod.ready_at <= self.now and len(pod.jobs) < self.slots:
+            while self.waiting and pod.ready_at + self.lag <= self.now and len(pod.jobs) < self.slots:
                 crowding = max(1, (len(self.waits) - self.completed + 1) / self.downstream_slots)
                 self.waits.append(self.now - self.waiting.popleft())
-                heapq.heappush(pod.jobs, (self.now + self.job * crowding * self._chance.uniform(0.9, 1.1), self.now))
+                heapq.heappush(
+                    pod.jobs,
+                    (self.now + self.job * crowding * self._chance.uniform(1 - self.spread, 1 + self.spread), self.now),
+                )
 
 
 def counts(decisions):

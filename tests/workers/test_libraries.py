@@ -140,7 +140,7 @@ async def start(monkeypatch):
 async def test_the_rate_is_learned_a_burst_drains_on_time_and_the_replicas_come_down(start, library, options):
     run = await start(library, **options)
 
-    await run.offer(pods_worth=3.5, seconds=45)  # the last would wait two minutes for one worker
+    await run.offer(pods_worth=3.5, seconds=70)  # the last would wait three minutes for one worker
     learned = run.last.estimates.service_rate
     _, waits = await run.finish()
 

@@ -3,9 +3,11 @@
 Consumer names are never used: one name may stand for a thread, a pod or the whole fleet.
 """
 
+from queuescaler.scaling.history import History, Tally
 from queuescaler.scaling.intervals import Interval
 
 MEMORY = 8  # samples
+ROUNDS = 5  # of jobs, over which the holding time is averaged
 MANY = 1.5  # messages held per pod, above which pods are concurrent or prefetch
 
 
@@ -14,10 +16,21 @@ class Habits:
         self.concurrency = concurrency or 1.0
         self.seen_holding = False  # it stays so with NOACK
         self._samples = 1 if concurrency else 0
+        self._holding = History()
 
     @property
     def one_at_a_time(self) -> bool:
         return self.concurrency < MANY
+
+    @property
+    def holding_time(self) -> float:
+        """From delivery to acknowledgement, by Little's law. It is 0 until something has finished."""
+        completions, message_seconds, _ = self._holding.total
+        return message_seconds / completions if completions else 0
+
+    def time_the_holding(self, interval: Interval) -> None:
+        tally = Tally(interval.completions, interval.in_hand * interval.seconds, interval.seconds)
+        self._holding.add(tally, keep_events=ROUNDS * max(interval.in_hand, 1))
 
     def learn(self, interval: Interval) -> None:
         if interval.in_hand or interval.backlogged:

@@ -14,7 +14,8 @@ from queuescaler.scaling.settings import Guesses
 
 ENOUGH = 1500  # completions to average over: good to about 3%
 WAVES = 4  # job lengths to average over at least, since jobs that start together finish together
-DRAINING = 2  # job lengths for which removed pods may still be finishing
+SETTLING = 2  # job lengths for which a change in the fleet distorts its throughput
+GROWTH = 1.2  # a smaller change hardly does
 GUESS_SECONDS, GUESS_RANGE = 60, (3, 150)  # a first guess is worth the completions of one pod in that long
 FLOOR_EVIDENCE = 30  # completions before a floor is believed
 PROBE = 0.85  # pods with an empty queue are taken to be at most this busy
@@ -27,7 +28,7 @@ class Service:
         self.scatter = Scatter()
         self._guessed = guesses.service_rate
         self._floor, self._lately = 0.0, History()
-        self._ready, self._since_shrinking = 0.0, math.inf
+        self._ready, self._since_shrinking, self._since_growing = 0.0, math.inf, math.inf
         self._start_measuring()
 
     @property
@@ -49,12 +50,19 @@ class Service:
 
     @property
     def _job(self) -> float:
-        return self.habits.concurrency / self.rate if self.rate else 0
+        if self.habits.one_at_a_time:
+            return 1 / self.rate if self.rate else 0
+        return self.habits.holding_time  # which does not depend on μ being right
 
     @property
     def _draining(self) -> bool:
         """Pods that were removed still hold and finish messages, which would be put down to those that stay."""
-        return self._since_shrinking <= DRAINING * self._job
+        return self._since_shrinking <= SETTLING * self._job
+
+    @property
+    def _filling(self) -> bool:
+        """New pods have taken many messages each, and had no time to finish them."""
+        return not self.habits.one_at_a_time and self._since_growing < SETTLING * self._job
 
     @property
     def _work_is_visible(self) -> bool:
@@ -63,13 +71,15 @@ class Service:
     def busy_pods(self, interval: Interval) -> float | None:
         if self._work_is_visible:
             return interval.in_hand
-        return interval.ready if interval.saturated and not self._draining else None
+        return interval.ready if interval.saturated and not (self._draining or self._filling) else None
 
     def learn(self, interval: Interval, startup: float) -> None:
         if not interval.completions and not interval.in_hand:
             return
-        shrank = interval.ready < self._ready
-        self._ready, self._since_shrinking = interval.ready, 0 if shrank else self._since_shrinking + interval.seconds
+        before, self._ready = self._ready, interval.ready
+        self._since_shrinking = 0 if interval.ready < before else self._since_shrinking + interval.seconds
+        self._since_growing = 0 if interval.ready > GROWTH * before > 0 else self._since_growing + interval.seconds
+        self.habits.time_the_holding(interval)
         if not self._draining:
             one_at_a_time = self.habits.one_at_a_time
             self.habits.learn(interval)
@@ -102,17 +112,18 @@ class Service:
         period = interval.seconds / interval.samples
         weight = 1 if interval.backlogged else 1 / (1 + (self.rate or 0) * period / 2)
         tally = Tally(weight * interval.completions, weight * busy * interval.seconds, interval.seconds)
-        self._busy.add(tally, keep_events=ENOUGH, shortest=WAVES * self._job)
-        surprised = self._busy.forget_if_surprised(
-            shortest=max(self._job, 1.5 * period), scatter=max(1, self.scatter.sigmas)
-        )
+        self._busy.add(tally, keep_events=ENOUGH, shortest=2 * WAVES * self._job)
+        clumping = math.sqrt(self.habits.concurrency)  # a pod's messages can all finish at once
+        surprised = self._busy.forget_if_surprised(max(self._job, 1.5 * period), max(clumping, self.scatter.sigmas))
         self.scatter.learn(tally)
-        events, exposure, _ = self._busy.total
+        events, exposure, seconds = self._busy.total
         if surprised:  # the past is cut off, and any guess with it
             self._guessed = None
             self._forget_floor()
         if exposure:
             self._measured = max(events, 1) / exposure  # with none finished yet, as if one were about to
+            if seconds < WAVES * self._job and not self.habits.one_at_a_time:  # it may have seen only a wave's crest
+                self._measured = min(self._measured, self.habits.concurrency / self._job)
 
     def _learn_floor(self, interval: Interval, startup: float) -> None:
         """What pods have lately done, they can do, even if the average still holds their first, slow moments."""
