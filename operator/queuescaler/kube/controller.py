@@ -106,7 +106,7 @@ class Controller:
         status = refused(Verdict(False, "TooManyQueueScalers", message), datetime.now(UTC), scaler.generation)
         try:
             await StatusWriter(self._shared.api, self._store, self._shared.pace, scaler).write(
-                status, self._shared.pace.other_writes
+                status, self._shared.pace.other_news
             )
         except ActionError as error:
             log.warning("%s: %s", scaler.key, error)

@@ -13,15 +13,15 @@ from queuescaler.status import Status
 ROUTINE_PER_SECOND = 3
 BEAT = 30.0
 IDLE_BEAT = 300.0
-AT_ONCE = 8  # writes in progress, so that a thousand changes leave connections for the Lease
+AT_ONCE = 4  # writes in progress, so that a thousand changes leave connections for the Lease
 
 
 class Pace:
     """Hands out the moments for routine writes, first come first served."""
 
     def __init__(self) -> None:
-        self.count_changes = asyncio.Semaphore(AT_ONCE)  # a lane of their own, since the pods wait for them
-        self.other_writes = asyncio.Semaphore(AT_ONCE)
+        # Each kind has a lane, so that on a slow API server the less urgent can't hold up the more.
+        self.count_changes, self.other_news, self.routine = (asyncio.Semaphore(AT_ONCE) for _ in range(3))
         self._next = 0.0
 
     def reserve(self, now: float) -> float:
@@ -43,12 +43,12 @@ class StatusWriter:
 
     async def write_if_due(self, status: Status) -> None:
         """When a fault changes every QueueScaler at once, those that find the lane full go on sampling instead."""
-        if status.news() == self._news_written and not self._is_our_turn(status):
-            return
+        is_news = status.news() != self._news_written
+        lane = self._pace.other_news if is_news else self._pace.routine
         if self.written.desired_replicas not in (None, status.desired_replicas):
             await self.write(status, self._pace.count_changes)
-        elif not self._pace.other_writes.locked():
-            await self.write(status, self._pace.other_writes)
+        elif (is_news or self._is_our_turn(status)) and not lane.locked():
+            await self.write(status, lane)
 
     async def write(self, status: Status, lane: asyncio.Semaphore) -> None:
         try:
