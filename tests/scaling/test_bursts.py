@@ -126,5 +126,9 @@ def test_at_max_replicas_the_condition_says_so():
     assert (world.replicas, world.last.alarm.trouble) == (3, Trouble.AT_MAX_REPLICAS)
 
 
+def test_a_scheduled_floor_is_the_reason_for_as_long_as_it_binds():
+    assert {(each.replicas, each.reason) for each in World(scheduled=3).run(2 * MINUTES)} == {(3, Reason.SCHEDULED)}
+
+
 def test_a_pause_overrules_every_bound():
     assert [World(paused_at=at, max_replicas=3).run(20, rate=5)[-1].replicas for at in (0, 7)] == [0, 7]

@@ -69,12 +69,12 @@ class Choice(NamedTuple):
     message: str
 
     def at_least(self, replicas: int, reason: Reason, because: str) -> "Choice":
-        return self._overruled(replicas, reason, because) if replicas > self.replicas else self
+        return self.overruled(replicas, reason, because) if replicas > self.replicas else self
 
     def at_most(self, replicas: int, reason: Reason, because: str) -> "Choice":
-        return self._overruled(replicas, reason, because) if replicas < self.replicas else self
+        return self.overruled(replicas, reason, because) if replicas < self.replicas else self
 
-    def _overruled(self, replicas: int, reason: Reason, because: str) -> "Choice":
+    def overruled(self, replicas: int, reason: Reason, because: str) -> "Choice":
         return Choice(replicas, reason, f"{self.message} {because}, so {replicas}.")
 
 

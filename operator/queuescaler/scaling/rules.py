@@ -137,5 +137,6 @@ def within_bounds(settings: Settings, choice: Choice) -> Choice:
     if settings.paused_at is not None:
         return Choice(settings.paused_at, Reason.PAUSED, f"Paused at {settings.paused_at}.")
     choice = choice.at_least(settings.min_replicas, Reason.AT_MIN_REPLICAS, "minReplicas is higher")
-    choice = choice.at_least(settings.scheduled, Reason.SCHEDULED, "A schedule sets a higher floor")
+    if settings.scheduled >= max(choice.replicas, 1):  # also when it only agrees, since it is why those pods are there
+        choice = choice.overruled(settings.scheduled, Reason.SCHEDULED, "A schedule sets the floor")
     return choice.at_most(settings.max_replicas, Reason.AT_MAX_REPLICAS, "maxReplicas is lower")
