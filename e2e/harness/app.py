@@ -49,6 +49,7 @@ class App:
             deployment, service = manifests("demo/redis.yaml", NODE_PORT=port)
             if kube.call("POST", kube.path("Service", self.namespace), json=service).ok:
                 break
+        deployment["spec"]["template"]["spec"]["containers"][0]["command"] += ["--dbfilename", self.namespace]
         self.create(deployment)
         self.url = f"redis://{os.environ['NODE_ADDRESS']}:{port}"
         self.redis = redis.Redis.from_url(self.url, decode_responses=True, socket_connect_timeout=2)
@@ -56,8 +57,10 @@ class App:
         self.redis.xgroup_create(STREAM, GROUP, "0", mkstream=True)
 
     def redis_answers(self):
+        """Ours, that is: for a moment, a node port can still lead to the test that had it before."""
+        self.redis.connection_pool.disconnect()
         try:
-            return self.redis.ping()
+            return self.redis.config_get("dbfilename") == {"dbfilename": self.namespace}
         except redis.RedisError:
             return False
 
