@@ -29,8 +29,10 @@ def test_of_four_pods_the_two_idle_ones_go_and_both_long_jobs_finish_once(app):
 
 
 def test_an_entry_of_a_dead_consumer_is_abandoned_and_wakes_one_pod(app):
-    app.send(3)
+    entries = app.send(3)
     app.redis.xreadgroup(GROUP, "dead", {STREAM: ">"})
+    # Kubernetes gives a start time in whole seconds, and the pod may start within this very one.
+    app.redis.xclaim(STREAM, GROUP, "dead", 0, entries, idle=5000)
     app.start_workers(0, code=PLAIN_WORKER)
 
     app.apply_scaler(minReplicas=0)
