@@ -1,5 +1,6 @@
 import json
 import signal
+import socket
 import sys
 from pathlib import Path
 
@@ -76,6 +77,27 @@ def test_idle_workers_are_stopped_first_and_a_long_job_finishes_once(server, tmp
 
     assert long_job["times_delivered"] == 1
     assert len(server.client.xinfo_consumers("jobs", "workers")) == 3
+
+
+def test_a_full_disk_ends_the_recording_and_nothing_else(server, tmp_path):
+    create(server.client)
+    with running(tmp_path, server, "sleep", "600", options=["--record=/dev/full"]) as run:
+        for waiting in (1, 2):
+            server.client.xadd("jobs", {"n": waiting})
+            series = f'queuescaler_waiting_messages{{name="jobs",namespace="default"}} {waiting}'
+            wait_for(lambda series=series: series in run.get("/metrics").text, "a new sample", every=0.1)
+
+    (line,) = lines(tmp_path / "log")
+    assert json.loads(line)["message"] == "/dev/full: No space left on device. The recording ends here."
+    assert run.process.returncode == 0
+
+
+def test_a_port_that_is_taken_is_named(manifest):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        result = queuescaler("run", "-f", manifest, f"--port={port}", "--", "true")
+
+    assert (result.exit_code, f"can't listen on port {port}" in result.stderr) == (2, True)
 
 
 def test_a_command_that_does_not_exist_is_named(manifest):

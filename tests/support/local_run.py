@@ -12,7 +12,9 @@ import requests
 
 
 @contextmanager
-def running(directory, server, *command, program=(sys.executable, "-m", "queuescaler"), grace="30s", **spec):
+def running(
+    directory, server, *command, program=(sys.executable, "-m", "queuescaler"), grace="30s", options=(), **spec
+):
     redis = {"urlFrom": {"name": "redis", "key": "url"}, "streams": [{"name": "jobs"}], "group": "workers"}
     spec = {
         "scaleTargetRef": {"name": "x"},
@@ -36,13 +38,14 @@ def running(directory, server, *command, program=(sys.executable, "-m", "queuesc
         "--port=0",
         f"--grace-period={grace}",
         "--json-logs",
+        *options,
         "--",
         *command,
     ]
-    options = {"cwd": directory, "env": os.environ | {"QUEUESCALER_REDIS_URL": server.url}, "text": True}
+    where = {"cwd": directory, "env": os.environ | {"QUEUESCALER_REDIS_URL": server.url}, "text": True}
     with (
         (directory / "log").open("w") as log,
-        subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=log, **options) as process,
+        subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=log, **where) as process,
         requests.Session() as session,
     ):
         session.trust_env = False

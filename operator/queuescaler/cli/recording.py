@@ -1,9 +1,10 @@
 """Samples as lines of JSON. docs/recordings.md is the format's definition."""
 
 import json
+import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -18,6 +19,8 @@ RecordOption = Annotated[Path | None, typer.Option(help="Append each sample to t
 Count = Annotated[int, Field(ge=0, le=2**64)]
 Pods = Annotated[int, Field(ge=0, le=1_000_000)]
 Seconds = Annotated[float, Field(ge=0, le=1e12)]
+
+log = logging.getLogger(__name__)
 
 
 class _Line(BaseModel):
@@ -106,5 +109,16 @@ def recorder(path: Path | None) -> Iterator[Callable[[Sample], None]]:
     except OSError as error:
         fail(f"{path}: {error.strerror}")
     origin = time.time() - time.monotonic()  # Unix time, so that a later run can append to the same file
+
+    def keep(sample: Sample) -> None:
+        if file.closed:
+            return
+        try:
+            print(to_line(sample, origin + sample.time), file=file)
+        except OSError as error:  # no reason to stop scaling, and a later line would follow half of this one
+            log.error("%s: %s. The recording ends here.", path, error.strerror)
+            with suppress(OSError):
+                file.close()
+
     with file:
-        yield lambda sample: print(to_line(sample, origin + sample.time), file=file)
+        yield keep

@@ -1,6 +1,6 @@
 import shutil
 from collections.abc import Callable
-from contextlib import aclosing
+from contextlib import AsyncExitStack, aclosing
 from datetime import UTC, datetime
 from typing import Annotated
 
@@ -47,12 +47,9 @@ def run(
     if not shutil.which(command[0]):
         fail(f"{command[0]!r} is not a program that can be run")
     log_to_stderr(as_json=json_logs)
-    try:
-        with recorder(record) as keep:
-            board = _Board(Key(manifest.namespace, manifest.name), keep)
-            run_until_signalled(_run(manifest, command, grace_period, port, board))
-    except OSError as error:
-        fail(f"can't listen on port {port} ({error.strerror}); choose another with --port")
+    with recorder(record) as keep:
+        board = _Board(Key(manifest.namespace, manifest.name), keep)
+        run_until_signalled(_run(manifest, command, grace_period, port, board))
 
 
 async def _run(manifest: Manifest, command: list[str], grace: float, port: int, board: "_Board") -> None:
@@ -63,11 +60,13 @@ async def _run(manifest: Manifest, command: list[str], grace: float, port: int, 
 
     app = monitoring.application(Reports(board.latest), liveness=lambda: None, readiness=lambda: None)
     app.add_routes([pressure.route(board.status_of, guard=None)])
-    async with (
-        listening(app, LOOPBACK, port) as port,
-        aclosing(sampler_for(manifest.spec.redis)) as sampler,
-        aclosing(Pool(manifest.name, command, grace, board.post)) as pool,
-    ):
+    async with AsyncExitStack() as stack:
+        try:
+            port = await stack.enter_async_context(listening(app, LOOPBACK, port))
+        except OSError as error:
+            fail(f"can't listen on port {port} ({error.strerror}); choose another with --port")
+        sampler = await stack.enter_async_context(aclosing(sampler_for(manifest.spec.redis)))
+        pool = await stack.enter_async_context(aclosing(Pool(manifest.name, command, grace, board.post)))
         typer.echo(f"Serving http://{LOOPBACK}:{port}/metrics and /pressure/{board.key}\n{table.HEADER}")
         await Loop(manifest.name, manifest.spec, sampler, pool, Estimates()).run()
 
