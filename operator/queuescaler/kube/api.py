@@ -22,6 +22,8 @@ MANAGER = "queuescaler"
 TIMEOUT = 10.0
 LIST_TIMEOUT = 60.0
 PAGE = 500
+JSON = "application/json"
+METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 
 class ApiError(ActionError):
@@ -55,11 +57,11 @@ class Api:
                 raise
             return None
 
-    async def pages(self, path: str, labels: str = "", fields: str = "") -> AsyncIterator[Object]:
+    async def pages(self, path: str, labels: str = "", fields: str = "", accept: str = JSON) -> AsyncIterator[Object]:
         query = {"limit": str(PAGE), "labelSelector": labels, "fieldSelector": fields}
         while True:
-            page = await self._call("GET", path, query=query, seconds=LIST_TIMEOUT)
-            yield page
+            page = await self._call("GET", path, query=query, accept=accept, seconds=LIST_TIMEOUT)
+            yield page | {"items": page["items"] or []}  # an empty list of metadata comes as null
             if not page["metadata"].get("continue"):
                 return
             query["continue"] = page["metadata"]["continue"]
@@ -92,14 +94,15 @@ class Api:
         body: Object | None = None,
         *,
         query: Mapping[str, str] | None = None,
-        content_type: str = "application/json",
+        content_type: str = JSON,
+        accept: str = JSON,
         seconds: float = TIMEOUT,
     ) -> Object:
         request = await self._client.param_serialize(
             method,
             path,
             query_params=list((query or {}).items()),
-            header_params={"Accept": "application/json", "Content-Type": content_type},
+            header_params={"Accept": accept, "Content-Type": content_type},
             body=body,
             auth_settings=["BearerToken"],
         )
@@ -112,7 +115,7 @@ class Api:
         except (aiohttp.ClientError, OSError) as error:
             raise ApiError(f"{method} {path}: no answer from the API server ({type(error).__name__})") from None
         if response.status >= HTTPStatus.BAD_REQUEST:
-            is_status = response.headers.get("Content-Type") == "application/json"
+            is_status = response.headers.get("Content-Type") == JSON
             cause = json.loads(data).get("message") if is_status else response.reason
             raise ApiError(f"{method} {path}: {cause}", response.status)
         answer: Object = json.loads(data)

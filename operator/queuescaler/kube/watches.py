@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 import kopf
 
-from queuescaler.kube.api import LIST_TIMEOUT, TIMEOUT, Api, ApiError
+from queuescaler.kube.api import JSON, LIST_TIMEOUT, METADATA_ONLY, TIMEOUT, Api, ApiError
 from queuescaler.kube.cache import Cache, key_of
 from queuescaler.kube.resources import Resource
 from queuescaler.reporting import Key
@@ -60,7 +60,7 @@ class Watches:
         store, version = self._cache[resource], 0
         keys: set[Key] = set()
         try:
-            async for page in self._api.pages(resource.path(namespace)):
+            async for page in self._api.pages(resource.path(namespace), accept=JSON if fill else METADATA_ONLY):
                 version = int(page["metadata"]["resourceVersion"])
                 keys.update(map(key_of, page["items"]))
                 for found in page["items"] if fill else ():
