@@ -107,9 +107,13 @@ def leader_address():
     return kube.get("Pod", release.NAMESPACE, replicas.leader())["status"]["podIP"]
 
 
-def scrape():
+def exposition():
     with urlopen(f"http://{leader_address()}:8080/metrics") as response:
-        families = text_string_to_metric_families(response.read().decode())
+        return response.read().decode()
+
+
+def scrape():
+    families = text_string_to_metric_families(exposition())
     return {f"{sample.name}{sample.labels or ''}": sample.value for family in families for sample in family.samples}
 
 
@@ -131,13 +135,17 @@ def answer_times(app, count, seconds):
 
 
 def cost(app, count, minutes):
+    leader = replicas.leader()
     first, began, times, memory = scrape(), time.monotonic(), [], []
     for _ in range(minutes):
+        for delay in (15, 45):  # as Prometheus would, while the answers are timed
+            threading.Timer(delay, exposition).start()
         times += answer_times(app, count, 60)
         last = scrape()
         memory.append(round(last["process_resident_memory_bytes"] / 2**20))
         print(f"  {len(memory)} min: {memory[-1]} MiB", file=sys.stderr, flush=True)
     seconds = time.monotonic() - began
+    assert replicas.leader() == leader, "the figures would be of two processes"
     rise = {name: value - first.get(name, 0) for name, value in last.items()}
     punctual = (
         rise["queuescaler_sample_lateness_seconds_bucket{'le': '1.0'}"]
@@ -149,7 +157,8 @@ def cost(app, count, minutes):
     print(
         f"  {rise['queuescaler_sample_lateness_seconds_count'] / seconds:.0f} samples/s, {punctual:.2%} under 1 s late"
     )
-    print(f"  external metric: median {median(times):.1f} ms, p99 {quantiles(times, n=100)[-1]:.1f} ms of {len(times)}")
+    p99 = quantiles(times, n=100)[-1]
+    print(f"  {len(times)} external metrics: median {median(times):.1f} ms, p99 {p99:.1f}, longest {max(times):.0f}")
     for name, calls in rise.items():
         if "api_requests" in name and calls:
             print(f"  {calls / seconds:.3f}/s {name.partition('total')[2]}", flush=True)
@@ -166,7 +175,7 @@ def under_load(app, minutes):
     app.redis.config_set("appendonly", "no")
     app.redis.eval(TICK, 0, streams, "x" * 100)
     threading.Thread(target=tick, daemon=True).start()
-    for first, count, duration in ((0, 100, 1), (100, 1000, minutes)):
+    for first, count, duration in ((0, 100, 2), (100, 1000, minutes)):
         with ThreadPoolExecutor(4) as pool:
             spec = {"mode": "Advise", "serviceRate": 10, "drainTime": "10m"}
             list(

@@ -14,6 +14,7 @@ from queuescaler.scaling.scaler import Scaler
 from queuescaler.scaling.settings import Guesses, Settings
 from queuescaler.schedules import Schedules
 from queuescaler.spec import Spec
+from queuescaler.turnstile import Turnstile
 
 log = logging.getLogger(__name__)
 
@@ -72,12 +73,21 @@ def guesses_for(spec: Spec, learned: Estimates) -> Guesses:
 
 class Loop:
     def __init__(
-        self, name: str, spec: Spec, queue: Queue, workload: Workload, learned: Estimates, paused_at: int | None = None
+        self,
+        name: str,
+        spec: Spec,
+        queue: Queue,
+        workload: Workload,
+        learned: Estimates,
+        *,
+        paused_at: int | None = None,
+        turnstile: Turnstile | None = None,
     ) -> None:
         self.name, self.learned = name, learned
         self._spec, self._queue, self._workload = spec, queue, workload
         self._settings = settings_for(spec, paused_at)
         self._schedules = Schedules(spec.schedules)
+        self._turnstile = turnstile or Turnstile()
         self._scaler: Scaler | None = None
         self._fleet_identity = ""
         self._last_failure = ""
@@ -98,11 +108,14 @@ class Loop:
 
     async def _turn(self, due: float) -> None:
         queue: Reading | Unknown
+        await self._turnstile.wait()
         try:
             queue = await self._queue.read()
         except UnmeasurableError as error:
             queue = Unknown(error.problem, str(error))
-        sample = Sample(time.monotonic(), queue, await self._workload.observe(queue))
+        read_at = time.monotonic()
+        await self._turnstile.wait()
+        sample = Sample(read_at, queue, await self._workload.observe(queue))
         if self._scaler is None or sample.fleet.identity != self._fleet_identity:
             self._scaler, self._fleet_identity = Scaler(guesses_for(self._spec, self.learned)), sample.fleet.identity
         settings = replace(self._settings, scheduled=self._schedules.floor(datetime.now(UTC)))

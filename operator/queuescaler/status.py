@@ -2,16 +2,22 @@
 
 from typing import Literal
 
-from pydantic import ConfigDict
+from pydantic import BaseModel, ConfigDict
+from pydantic.alias_generators import to_camel
 
-from queuescaler.schema import Model
-
+METRICS_GROUP, METRICS_VERSION = "external.metrics.k8s.io", "v1beta1"
 DESIRED_REPLICAS_METRIC = "queuescaler-desired-replicas"
 
 
-class _Reported(Model):
-    # A status is read back after upgrades and downgrades alike, and is built here by field name.
-    model_config = ConfigDict(extra="ignore", strict=False, validate_by_name=True)
+class _Reported(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        allow_inf_nan=False,
+        extra="ignore",  # a status is read back after upgrades and downgrades alike
+        frozen=True,
+        use_attribute_docstrings=True,
+        validate_by_name=True,
+    )
 
 
 class Condition(_Reported):
@@ -90,7 +96,7 @@ class Status(_Reported):
     """The sum, as a sentence."""
     observed_generation: int | None = None
     """The generation of the spec that was used."""
-    conditions: list[Condition] = []  # noqa: RUF012 (pydantic copies it)
+    conditions: list[Condition] = []
     """Ready, Measuring, Scaling and KeepingUp."""
 
     def condition(self, kind: str) -> Condition | None:

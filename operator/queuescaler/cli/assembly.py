@@ -1,6 +1,8 @@
 """Puts the operator together from kube/ and serving/, which don't know each other."""
 
 import asyncio
+import gc
+import sys
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
@@ -22,6 +24,12 @@ from queuescaler.serving.operator_series import OperatorSeries
 from queuescaler.serving.prometheus import Reports
 from queuescaler.serving.server import listening
 
+# Each turn replaces the objects of the one before, and leaves no cycles. At Python's default of 700, a thousand loops
+# set off several collections a second, of up to 200 ms each, that find next to nothing.
+NEW_OBJECTS_PER_COLLECTION = 50_000
+# While another thread renders /metrics or parses a list, the event loop waits this long after each system call.
+SECONDS_PER_THREAD_SWITCH = 0.001
+
 
 @dataclass(frozen=True)
 class Options:
@@ -36,6 +44,8 @@ class Options:
 
 
 async def operate(options: Options) -> None:
+    gc.set_threshold(NEW_OBJECTS_PER_COLLECTION)
+    sys.setswitchinterval(SECONDS_PER_THREAD_SWITCH)
     async with AsyncExitStack() as stack:
         api = await stack.enter_async_context(connect())
         cache, proxy = new_cache(), FrontProxy()

@@ -6,9 +6,10 @@ import logging
 from queuescaler.kube.api import Api
 from queuescaler.kube.installation import Installation
 from queuescaler.kube.resources import APISERVICES, Object
+from queuescaler.status import METRICS_GROUP, METRICS_VERSION
 
-GROUP, VERSION = "external.metrics.k8s.io", "v1beta1"
-PATH = APISERVICES.path(name=f"{VERSION}.{GROUP}")
+NAME = f"{METRICS_VERSION}.{METRICS_GROUP}"
+PATH = APISERVICES.path(name=NAME)
 _END = b"-----END CERTIFICATE-----\n"
 
 log = logging.getLogger(__name__)
@@ -45,10 +46,10 @@ def _manifest(installation: Installation, owner: Object, authority: bytes) -> Ob
     return {
         "apiVersion": APISERVICES.api_version,
         "kind": "APIService",
-        "metadata": {"name": f"{VERSION}.{GROUP}", "ownerReferences": [owner]},
+        "metadata": {"name": NAME, "ownerReferences": [owner]},
         "spec": {
-            "group": GROUP,
-            "version": VERSION,
+            "group": METRICS_GROUP,
+            "version": METRICS_VERSION,
             "groupPriorityMinimum": 100,
             "versionPriority": 100,
             "service": {"namespace": installation.namespace, "name": installation.name, "port": 443},

@@ -26,8 +26,9 @@ from queuescaler.status import Status
 from queuescaler.streams.connections import Connections
 from queuescaler.streams.endpoint import resolve
 from queuescaler.streams.sampler import Sampler
+from queuescaler.turnstile import Turnstile
 
-STALLED_AFTER = 600.0  # seconds; every wait in a turn has a far shorter timeout
+STALLED_AFTER = 600.0  # seconds; on a slow API server, a healthy turn can queue for minutes to write its status
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +50,7 @@ class Controller:
         self._most = most
         self._refused: dict[Key, None] = {}  # in the order in which they will be let in
         self._shared, self._store = shared, shared.cache[QUEUESCALERS]
-        self._connections = Connections()
+        self._connections, self._turnstile = Connections(), Turnstile()
         self._running: dict[Key, _Running] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -116,7 +117,15 @@ class Controller:
         locate = partial(resolve, redis, Secrets(self._shared.api, namespace).read, namespace)
         sampler = Sampler(self._connections, locate, redis.groups())
         workload = ClusterWorkload(self._shared, scaler)
-        loop = Loop(str(scaler.key), scaler.spec, sampler, workload, learned, scaler.paused_at)
+        loop = Loop(
+            str(scaler.key),
+            scaler.spec,
+            sampler,
+            workload,
+            learned,
+            paused_at=scaler.paused_at,
+            turnstile=self._turnstile,
+        )
 
         async def run() -> None:
             async with aclosing(sampler):

@@ -38,18 +38,20 @@ class History:
     def add(
         self, tally: Tally, *, keep_seconds: float = math.inf, keep_events: float = math.inf, shortest: float = 0
     ) -> None:
-        buckets, total = [tally], tally
+        buckets = [tally]
+        events, exposure, seconds = tally  # plain numbers, because this is the operator's hottest loop
         for bucket in self._buckets:
-            share = min(1.0, (keep_seconds - total.seconds) / bucket.seconds)
-            if share <= 0 or (total.events >= keep_events and total.seconds >= shortest):
+            if seconds >= keep_seconds or (events >= keep_events and seconds >= shortest):
                 break
+            room = keep_seconds - seconds
+            kept = bucket if bucket.seconds <= room else Tally().plus(bucket, room / bucket.seconds)
             newer = buckets[-1]
-            if newer.seconds + bucket.seconds <= GRAIN * (total.seconds - newer.seconds):
-                buckets[-1] = newer.plus(bucket, share)
+            if newer.seconds + bucket.seconds <= GRAIN * (seconds - newer.seconds):
+                buckets[-1] = newer.plus(kept)
             else:
-                buckets.append(bucket if share == 1 else Tally().plus(bucket, share))
-            total = total.plus(bucket, share)
-        self._buckets, self.total = buckets, total
+                buckets.append(kept)
+            events, exposure, seconds = events + kept.events, exposure + kept.exposure, seconds + kept.seconds
+        self._buckets, self.total = buckets, Tally(events, exposure, seconds)
 
     def forget_if_surprised(self, shortest: float = 0.0, scatter: float = 1.0) -> bool:
         """Drops all before the stretch, of at least `shortest` seconds, that most disagrees with the whole."""

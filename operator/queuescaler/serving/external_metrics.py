@@ -11,10 +11,9 @@ from queuescaler.serving.answering import NAME, Allows, StatusOf, current_status
 from queuescaler.serving.errors import RefusalError, as_status
 from queuescaler.serving.front_proxy import FrontProxy
 from queuescaler.spec import NAME_LABEL
-from queuescaler.status import DESIRED_REPLICAS_METRIC, Status
+from queuescaler.status import DESIRED_REPLICAS_METRIC, METRICS_GROUP, METRICS_VERSION, Status
 
-GROUP = "external.metrics.k8s.io"
-API_VERSION = f"{GROUP}/v1beta1"
+API_VERSION = f"{METRICS_GROUP}/{METRICS_VERSION}"
 LONGEST_LINE = 2 * 1024 * 1024  # what the API server lets through, so that we can refuse it with a Status
 
 METRICS: dict[str, Callable[[Status], float | None]] = {
@@ -41,15 +40,13 @@ def application(proxy: FrontProxy, allows: Allows, status_of: StatusOf) -> web.A
         if name not in METRICS or not re.fullmatch(NAME, namespace):
             raise RefusalError(HTTPStatus.NOT_FOUND, f"a namespace has these metrics: {', '.join(METRICS)}")
         key = Key(namespace, _selected_name(request.query.get("labelSelector", "")))
-        if not await allows(user, {"namespace": namespace, "verb": "list", "group": GROUP, "resource": name}):
+        if not await allows(user, {"namespace": namespace, "verb": "list", "group": METRICS_GROUP, "resource": name}):
             raise RefusalError(HTTPStatus.FORBIDDEN, f"{user['user']} may not list {name} in {namespace}")
         status = await current_status(status_of, key)
         return web.json_response(_value_list(name, key, status))
 
-    limits = {
-        "max_line_size": LONGEST_LINE,
-        "max_field_size": LONGEST_LINE,
-    }  # the aggregator repeats the path in a header
+    # The aggregator repeats the path in a header.
+    limits = {"max_line_size": LONGEST_LINE, "max_field_size": LONGEST_LINE}
     app = web.Application(middlewares=[as_status], handler_args=limits)
     app.router.add_get(f"/apis/{API_VERSION}", discovery)
     app.router.add_get(f"/apis/{API_VERSION}/namespaces/{{namespace}}/{{metric}}", metric)
