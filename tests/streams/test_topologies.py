@@ -9,6 +9,7 @@ import redis
 
 from queuescaler.scaling.sample import Problem, UnmeasurableError
 from tests.streams.test_connections import DOCUMENTED_ACL
+from tests.support.redis_cluster import cluster, three_nodes
 from tests.support.redis_server import RedisServer, free_port
 from tests.support.streams import add, create, failure_of, sampling, secret, work
 from tests.support.waiting import eventually
@@ -63,21 +64,17 @@ async def test_a_sentinel_failover_under_load_is_followed_at_once(start):
     assert (await failure_of(sampling(secrets={"password": b"wrong"}, sentinel=fields))).problem is Problem.AUTH_FAILED
 
 
-async def test_a_cluster_with_streams_on_different_nodes_and_a_slot_that_moves(start):
-    nodes = [start("cluster-enabled yes", "cluster-port {spare}") for _ in range(3)]
+@pytest.fixture
+def nodes():
+    with three_nodes() as nodes:
+        yield nodes
 
-    def cluster(node, *arguments):
-        return node.client.execute_command("CLUSTER", *arguments)
 
-    for number, node in enumerate(nodes):
-        cluster(node, "ADDSLOTSRANGE", 16384 * number // 3, 16384 * (number + 1) // 3 - 1)
-        cluster(node, "SET-CONFIG-EPOCH", number + 1)
+async def test_a_cluster_with_streams_on_different_nodes_and_a_slot_that_moves(nodes):
+    for node in nodes:
         node.client.execute_command(
             "ACL", "SETUSER", *DOCUMENTED_ACL.replace("emails", "*").split(), "+cluster|slots", "+command", "+asking"
         )
-    for node in nodes[1:]:
-        cluster(node, "MEET", "127.0.0.1", nodes[0].port, nodes[0].spare_port)
-    await eventually(lambda: all(b"cluster_state:ok" in cluster(node, "INFO") for node in nodes), "the cluster to form")
     for node, stream, count in zip(nodes, "bca", (1, 20, 300), strict=True):  # slots 3300, 7365 and 15495
         create(node.client, stream)
         add(node.client, count + 1, stream)

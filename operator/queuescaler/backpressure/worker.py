@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NoReturn, TypeVar
 
-from redis.exceptions import RedisError
+from redis.exceptions import RedisClusterException, RedisError
 
 from queuescaler.backpressure import metrics
 from queuescaler.backpressure.concurrency import Aimd, Slots
@@ -21,6 +21,7 @@ from queuescaler.backpressure.message import Message
 from queuescaler.backpressure.retries import Budget, Retries
 from queuescaler.streams.snapshot import Client
 
+REDIS_FAILURES = (RedisError, RedisClusterException)  # the second is no kind of the first
 RECONNECT_AFTER = 0.5
 MOST_AWAITING_RETRY = 100  # past it, something is down, and new messages are safer in the stream
 
@@ -99,7 +100,7 @@ class Worker:
                 task.cancel()
             self._in_flight.dec(len(self._held))
         if self._held:
-            with contextlib.suppress(RedisError):
+            with contextlib.suppress(*REDIS_FAILURES):
                 await self._group.give_back(self._held)
 
     async def _take_work(self) -> None:
@@ -126,7 +127,7 @@ class Worker:
             if not claimed:
                 self._claimed_at = time.monotonic()
             return claimed
-        except RedisError as error:
+        except REDIS_FAILURES as error:
             if "NOGROUP" in str(error):
                 await self._persist(self._group.create)
             else:
@@ -226,7 +227,7 @@ class Worker:
         while True:
             try:
                 return await command()
-            except RedisError as error:
+            except REDIS_FAILURES as error:
                 log.warning("can't update %s: %s", self._group.stream, error)
                 if once or self._stopping or "NOGROUP" in str(error):
                     return None
