@@ -1,5 +1,6 @@
 """Faults in the operator and around it, under load. None may cost a message or cause a scale-down."""
 
+import json
 import re
 import time
 
@@ -135,21 +136,35 @@ def test_fifty_queuescalers_on_a_silent_redis_hold_up_no_other(loaded, bare_app)
     assert samples()[0] - punctual >= 5
 
 
-def test_the_api_server_stops_for_a_minute_and_a_queuescaler_is_deleted_before_the_watches_are_back(loaded, bare_app):
-    bare_app.apply_scaler(mode="Advise")
+def delete_with_no_event(app):
+    """In etcd itself, and with its history, so that a watch that resumes gets 410 and has to list again."""
+    key = f"/registry/queuescaler.io/queuescalers/{app.namespace}/{SCALER}"
+    assert replicas.fault("etcdctl", "del", key).strip() == "1"
+    later = json.loads(replicas.fault("etcdctl", "put", "/past-the-deletion", "1", "--write-out=json"))
+    replicas.fault("etcdctl", "compact", later["header"]["revision"])
+
+
+def test_the_api_server_stops_for_a_minute_in_which_a_queuescaler_is_deleted(loaded, bare_app):
+    bare_app.start_redis()
+    bare_app.apply_scaler(mode="Advise")  # idle, so that no status write finds it gone for five minutes
+    bare_app.wait_for_condition("Measuring", "True")
     wait_for(lambda: bare_app.namespace in replicas.series(replicas.leader()), "its series")
     restarts = replicas.restarts()
 
     replicas.fault("stop-api")
     try:
         before = loaded.done_count()
+        delete_with_no_event(bare_app)
         wait_for(lambda: loaded.done_count() > before + 60 * 1.6 / JOB, "a minute of work")
     finally:
         replicas.fault("start-api")
-    wait_for(lambda: kube.call("DELETE", kube.path("QueueScaler", bare_app.namespace, SCALER)).ok, "the deletion")
 
     wait_for_a_decision(loaded)
     wait_for(loaded.metric, "the metric")
-    wait_for(lambda: bare_app.namespace not in release.series(), "its series to go", timeout=400)
-    assert kube.call("GET", bare_app.metric_path()).status_code == 404
+
+    def gone():
+        codes = {replicas.call(name, bare_app.metric_path())[0] for name in restarts}
+        return codes == {404} and bare_app.namespace not in release.series()
+
+    wait_for(gone, "its metric and its series to go")
     assert replicas.restarts() == restarts

@@ -20,7 +20,7 @@ AS_ADMIN = {"X-Remote-User": "admin", "X-Remote-Group": "system:masters"}
 
 
 def fault(*arguments):
-    kube.run(os.environ["CLUSTER"], *arguments)
+    return kube.run(os.environ["CLUSTER"], *arguments).stdout
 
 
 def names():
@@ -33,7 +33,10 @@ def leader():
 
 
 def restarts():
-    return {pod["metadata"]["name"]: pod["status"]["containerStatuses"][0]["restartCount"] for pod in release.pods()}
+    return {
+        pod["metadata"]["name"]: sum(each["restartCount"] for each in pod["status"].get("containerStatuses", ()))
+        for pod in release.pods()
+    }
 
 
 def wait_for_both():
