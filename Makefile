@@ -3,7 +3,7 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
 REFEREE ?= ../shared/referee
-E2E := e2e -v --tb=short --durations=0 --durations-min=30
+E2E := pytest -v --tb=short --durations=0 --durations-min=30
 
 .PHONY: help test quick lint unit e2e demo demo-local generate bench pin redis prometheus
 .NOTPARALLEL:
@@ -28,7 +28,10 @@ unit: .venv/installed redis prometheus  ## All tests that need no cluster
 	pytest -q -n 9 --dist worksteal -m realtime tests
 
 e2e: .venv/installed prometheus  ## The tests on a real cluster
-	e2e/cluster/with-cluster sh -ec 'pytest -n 7 --dist worksteal -m "not disruptive" $(E2E); pytest -m disruptive $(E2E)'
+	e2e/cluster/with-cluster sh -ec '\
+		$(E2E) -n 7 --dist worksteal -m "not disruptive" e2e; \
+		$(E2E) -m disruptive e2e; \
+		$(E2E) -n 8 --dist worksteal e2e/test_scaling.py --beside-another-server'
 
 demo: .venv/installed  ## Watch a burst being drained on a real cluster
 	@e2e/cluster/with-cluster python -m demo.on_cluster

@@ -1,13 +1,28 @@
 import pytest
 
-from e2e.harness import release
+from e2e.harness import release, replicas
 from e2e.harness.app import App
 
 
+def pytest_addoption(parser):
+    parser.addoption("--beside-another-server", action="store_true", help="leave the APIService to someone else")
+
+
 @pytest.fixture
-def operator():
+def with_hpa(request):
+    return not request.config.getoption("--beside-another-server")
+
+
+@pytest.fixture
+def operator(with_hpa):
     """The chart with its default values. A test that changes them puts them back, or uninstalls."""
-    release.ensure_installed()
+    if with_hpa:
+        release.ensure_installed()
+    else:
+        release.ensure_installed_beside_another_server()
+    before = replicas.restarts()
+    yield
+    assert all(count == before.get(name, 0) for name, count in replicas.restarts().items()), "the operator crashed"
 
 
 @pytest.fixture

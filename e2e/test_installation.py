@@ -1,19 +1,20 @@
 """The ways in, alone or beside another metrics server, and the way out."""
 
+import base64
 import json
 import os
 
 import pytest
+import yaml
 
-from e2e.harness import kube, release
+from e2e.harness import kube, release, replicas
 from e2e.harness.app import JOB, scaler_manifest
 from e2e.harness.release import APISERVICE, NAMESPACE, ROOT
 from queuescaler import __version__
+from tests.support.certificates import issue
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.disruptive
-
-THEIRS = {"namespace": "keda", "name": "keda-metrics", "port": 443}
 
 
 def check_that_it_serves(app):
@@ -39,7 +40,7 @@ def apply_quick_scaler(app):
 
 
 def hand_the_apiservice_over():
-    return kube.patch("APIService", None, APISERVICE, {"spec": {"service": THEIRS}})
+    return kube.patch("APIService", None, APISERVICE, {"spec": {"service": release.ANOTHER_SERVER}})
 
 
 def written_by_us(apiservice):
@@ -88,17 +89,10 @@ def test_install_yaml_and_a_takeover_while_we_run(bare_app):
 
 def test_beside_someone_elses_apiservice_with_watch_namespaces_and_a_limit(bare_app):
     release.uninstall()
-    spec = {
-        "group": "external.metrics.k8s.io",
-        "version": "v1beta1",
-        "groupPriorityMinimum": 100,
-        "versionPriority": 100,
-    }
-    theirs = kube.create("APIService", None, {"metadata": {"name": APISERVICE}, "spec": spec | {"service": THEIRS}})
+    theirs = release.register_another_server()
     values = f"watchNamespaces={{{bare_app.namespace}}}", "maxQueueScalers=1", "replicas=1"
     try:
-        manifest = kube.run("helm", "template", *release.chart_arguments(*values), "--no-hooks").stdout
-        kube.call("POST", kube.path("Namespace"), json={"metadata": {"name": NAMESPACE}})
+        manifest = release.template(*values)
         kube.run("kubectl", "apply", "-f", "-", stdin=manifest)
         bare_app.start_redis()
         apply_quick_scaler(bare_app)
@@ -128,6 +122,45 @@ def test_beside_someone_elses_apiservice_with_watch_namespaces_and_a_limit(bare_
     finally:
         kube.delete("APIService", None, APISERVICE)
         release.uninstall("--no-hooks")
+
+
+def test_certificates_that_someone_else_issues_are_served_and_followed_to_a_new_authority(bare_app, tmp_path):
+    """The test does cert-manager's part: it fills the Secret that the chart's Certificate names."""
+    release.uninstall()
+    rendered = [each for each in yaml.safe_load_all(release.template("certManager.enabled=true")) if each]
+    manifest = yaml.safe_dump_all(each for each in rendered if not each["apiVersion"].startswith("cert-manager.io/"))
+    wanted = next(each["spec"] for each in rendered if each["kind"] == "Certificate" and "dnsNames" in each["spec"])
+
+    def fill_the_secret(authority):
+        issue(tmp_path, authority)
+        issue(tmp_path, "tls", authority, f"DNS:{wanted['dnsNames'][0]}")
+        files = {"ca.crt": f"{authority}.crt", "tls.crt": "tls.crt", "tls.key": "tls.key"}
+        data = {key: (tmp_path / name).read_text() for key, name in files.items()}
+        kube.delete("Secret", NAMESPACE, wanted["secretName"])
+        secret = {"metadata": {"name": wanted["secretName"]}, "type": "kubernetes.io/tls", "stringData": data}
+        kube.create("Secret", NAMESPACE, secret)
+
+    kube.run("kubectl", "apply", "-f", "-", stdin=manifest)
+    try:
+        bare_app.start_redis()
+        bare_app.start_workers(0)
+        wait_for(lambda: f'"{wanted["secretName"]}" not found' in release.logs(), "the log to name what is missing")
+        assert not release.apiservice()
+        fill_the_secret("first")
+        check_that_it_serves(bare_app)
+        replicas.wait_for_both()
+
+        fill_the_secret("second")
+
+        wait_for(lambda: all(map(replicas.serves_the_secrets_certificate, replicas.names())), "the new certificate")
+        bundle = base64.b64decode(release.apiservice()["spec"]["caBundle"]).decode()
+        assert bundle == (tmp_path / "second.crt").read_text() + (tmp_path / "first.crt").read_text()
+        wait_for(bare_app.metric, "the metric")
+        assert set(replicas.restarts().values()) == {0}
+    finally:
+        kube.run("kubectl", "delete", "-f", "-", stdin=manifest)
+        kube.delete("Secret", NAMESPACE, wanted["secretName"])
+        wait_for(lambda: not release.pods() and not release.apiservice(), "the operator to go")
 
 
 def test_turning_external_metrics_off_removes_our_apiservice_and_scales_with_no_hpa(app):

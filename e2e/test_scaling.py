@@ -1,4 +1,4 @@
-"""The main job: real messages, real pods and the real HPA."""
+"""The main job: real messages, real pods and the real HPA. It is run again with --beside-another-server."""
 
 import pytest
 
@@ -7,7 +7,7 @@ from e2e.harness.app import JOB, PLAIN_WORKER, WORKER
 from tests.support.waiting import wait_for
 
 
-def test_a_steady_load_worth_three_and_a_half_workers_settles_at_four_or_five(app):
+def test_a_steady_load_worth_three_and_a_half_workers_settles_at_four_or_five(app, with_hpa):
     app.start_workers(code=PLAIN_WORKER)
     app.apply_scaler()
     app.start_load(3.5 / JOB)
@@ -16,11 +16,12 @@ def test_a_steady_load_worth_three_and_a_half_workers_settles_at_four_or_five(ap
 
     print("serviceRate", app.status()["serviceRate"], "replicas", app.replicas())
     assert app.status()["serviceRate"] == pytest.approx(1 / JOB, rel=0.15)
-    assert kube.condition(app.hpa(), "ScalingActive") == ("True", "ValidMetricFound")
+    assert kube.condition(app.scaler(), "Scaling") == ("True", "Scaling" if with_hpa else "Direct")
+    assert kube.condition(app.hpa(), "ScalingActive") == (("True", "ValidMetricFound") if with_hpa else (None, None))
     app.finish()
 
 
-def test_a_burst_is_drained_in_time_and_then_the_hpa_shrinks_the_deployment(app):
+def test_a_burst_is_drained_in_time_and_then_the_deployment_shrinks(app, with_hpa):
     app.start_workers()
     app.apply_scaler(drainTime="90s")
     app.wait_for_condition("Ready", "True")
@@ -33,7 +34,8 @@ def test_a_burst_is_drained_in_time_and_then_the_hpa_shrinks_the_deployment(app)
     assert longest < 90
     assert app.done_count() == 2000
     app.wait_for_replicas(1)
-    wait_for(lambda: any("New size: 1;" in event for event in app.events("SuccessfulRescale")), "the HPA's event")
+    if with_hpa:
+        wait_for(lambda: any("New size: 1;" in event for event in app.events("SuccessfulRescale")), "the HPA's event")
 
 
 @pytest.mark.parametrize("kind", ["Deployment", "StatefulSet", "ReplicaSet"])
@@ -49,7 +51,7 @@ def test_an_idle_workload_reaches_zero_and_one_message_wakes_it(app, kind):
     assert app.replicas() == 1
 
 
-def test_replicas_hold_while_redis_is_down_and_there_is_no_false_burst_after(app):
+def test_replicas_hold_while_redis_is_down_and_there_is_no_false_burst_after(app, with_hpa):
     app.start_workers(3, code=PLAIN_WORKER)
     app.start_load(2.5 / JOB)
     app.apply_scaler(serviceRate=1 / JOB)
@@ -66,7 +68,8 @@ def test_replicas_hold_while_redis_is_down_and_there_is_no_false_burst_after(app
 
     assert seen == {3}
     assert "waiting" not in app.status()
-    assert (app.metric(), app.metric("queuescaler-waiting")) == ("3", None)
+    if with_hpa:
+        assert (app.metric(), app.metric("queuescaler-waiting")) == ("3", None)
 
     kube.patch("Service", app.namespace, "redis", {"spec": {"selector": redis}})
     app.wait_for_condition("Measuring", "True")

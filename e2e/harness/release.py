@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+from contextlib import contextmanager
 from pathlib import Path
 
 from e2e.harness import kube
@@ -11,6 +12,7 @@ ROOT = Path(__file__).parents[2]
 NAME = NAMESPACE = "queuescaler"
 APISERVICE = "v1beta1.external.metrics.k8s.io"
 METRICS = "/apis/external.metrics.k8s.io/v1beta1"
+ANOTHER_SERVER = {"namespace": "keda", "name": "keda-metrics", "port": 443}
 
 
 def chart_arguments(*values):
@@ -30,12 +32,42 @@ def uninstall(*options):
     wait_for(lambda: not pods(), "the operator's pods to go")
 
 
-def ensure_installed():
+@contextmanager
+def _one_at_a_time():
+    """Tests run side by side."""
     with Path(os.environ["CLUSTER_PKI"], "install.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # tests run side by side
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def ensure_installed():
+    with _one_at_a_time():
         if not kube.get("Deployment", NAMESPACE, NAME):
             install()
         wait_until_available()
+
+
+def ensure_installed_beside_another_server():
+    with _one_at_a_time():
+        if (apiservice() or {}).get("spec", {}).get("service") != ANOTHER_SERVER:
+            uninstall("--no-hooks")
+            register_another_server()
+            install()
+
+
+def register_another_server():
+    wait_for(lambda: not apiservice(), "the place to be free")
+    version, _, group = APISERVICE.partition(".")
+    spec = {"group": group, "version": version, "groupPriorityMinimum": 100, "versionPriority": 100}
+    return kube.create(
+        "APIService", None, {"metadata": {"name": APISERVICE}, "spec": spec | {"service": ANOTHER_SERVER}}
+    )
+
+
+def template(*values):
+    """For `kubectl apply`, which makes no namespace."""
+    kube.call("POST", kube.path("Namespace"), json={"metadata": {"name": NAMESPACE}})
+    return kube.run("helm", "template", *chart_arguments(*values), "--no-hooks").stdout
 
 
 def apiservice():

@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import subprocess
 from pathlib import Path
 from urllib.parse import quote
 
@@ -14,6 +13,7 @@ from queuescaler.streams import sampler as sampler_module
 from queuescaler.streams.connections import Connections
 from queuescaler.streams.endpoint import resolve
 from tests.streams.conftest import program_of
+from tests.support.certificates import issue
 from tests.support.redis_server import RedisServer
 from tests.support.streams import add, create, failure_of, sampling, secret, take, work
 
@@ -122,16 +122,6 @@ async def test_connections_are_shared_only_between_equal_credentials(locked):
             assert users() == ["default", "other"]
         assert (await first.read()).waiting == 7
         assert (await failure_of(logging_in("other"))).problem is Problem.AUTH_FAILED
-
-
-def issue(directory, name, authority=None):
-    signing = ["-CA", f"{authority}.crt", "-CAkey", f"{authority}.key", "-addext", "basicConstraints=CA:FALSE"]
-    extension = "subjectAltName=IP:127.0.0.1" if authority else "keyUsage=critical,keyCertSign"
-    command = (
-        f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} -addext {extension}"
-    )
-    arguments = [*command.split(), "-keyout", f"{name}.key", "-out", f"{name}.crt", *(signing if authority else [])]
-    subprocess.run(arguments, cwd=directory, check=True, capture_output=True)
 
 
 async def test_tls_with_a_private_ca_and_client_certificates(tmp_path):
