@@ -64,6 +64,21 @@ async def test_100_000_pending_entries_of_10_000_dead_consumers(server):
     assert size < 100 * KIB
 
 
+async def test_a_long_stream_is_only_glanced_at_until_the_cursor_nears_its_end(server):
+    # Even ids bear `lag` out, so that no scan ever proves it.
+    server.client.eval("for n = 1, 30000 do redis.call('XADD', 'jobs', n, 'body', ARGV[1]) end", 0, "x" * 100)
+    server.client.xgroup_create("jobs", "workers", "5000", entries_read=5000)
+
+    async with sampling(server.url) as sampler:
+        await sampler.read_settled()
+        far, size = await measured(server, sampler)
+        work(server.client, 24_950)
+        near = await sampler.read()
+
+    assert (far.waiting, near.waiting, near.estimated) == (25_000, 50, False)
+    assert size < 10 * KIB
+
+
 async def test_it_writes_nothing_and_keeps_no_body(server):
     create(server.client)
     add(server.client, 300, body=b"confidential")

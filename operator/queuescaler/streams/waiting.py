@@ -47,13 +47,16 @@ class WaitingCounter:
     def start_over(self) -> None:
         self._marks = Marks()
         self._proven_at: Snapshot | None = None  # when `lag` was last known to be right
+        self._lag_was_believed = False
         self._position = 0  # of the cursor, at the last count
         self._scans, self._rested_at = 0, 0.0
         self._removed_when_marked: int | None = None
 
     def window_size(self, snapshot: Snapshot) -> int:
         self._budget.saw(0, snapshot.entry_bytes)
-        return self._budget.entries(GLANCE if self._lag_is_sound(snapshot) else WINDOW, WINDOW_BYTES)
+        # A window helps only if it can reach from one of the stream's ends to the cursor.
+        out_of_reach = self._lag_was_believed and WINDOW < (snapshot.lag or 0) < snapshot.length - WINDOW
+        return self._budget.entries(GLANCE if out_of_reach or self._lag_is_sound(snapshot) else WINDOW, WINDOW_BYTES)
 
     async def count(self, client: Client, snapshot: Snapshot) -> Count:
         self._budget.saw(len(snapshot.tail), snapshot.entry_bytes)
@@ -63,7 +66,8 @@ class WaitingCounter:
         self._marks.note(snapshot)
         waiting = _exact_count(snapshot)
         count = await self._count_far(client, snapshot) if waiting is None else Count(waiting, exact=True)
-        self._proven_at = snapshot if count.exact and count.waiting == snapshot.lag else None
+        self._lag_was_believed = count.waiting == snapshot.lag
+        self._proven_at = snapshot if count.exact and self._lag_was_believed else None
         self._position = snapshot.added - count.waiting
         return count
 
