@@ -13,6 +13,8 @@ from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.disruptive
 
+LOAD = 1.8 / JOB  # so far above one pod's worth that only a fault, and no run of luck, would remove the second
+
 
 @pytest.fixture(scope="module")
 def _running():
@@ -22,9 +24,10 @@ def _running():
     try:
         app.start_redis()
         app.start_workers(2)
-        app.start_load(1.6 / JOB)
+        app.send(100)  # saturated pods give μ exactly, where half a minute of glimpses can be far out
+        app.start_load(LOAD)
         app.apply_scaler()
-        wait_for(lambda: app.status().get("serviceRate") and app.replicas() == 2, "the rate to be learned")
+        wait_for(lambda: app.status().get("serviceRate") == pytest.approx(1 / JOB, rel=0.1), "the rate to be learned")
         yield app
         app.finish()
     finally:
@@ -155,7 +158,7 @@ def test_the_api_server_stops_for_a_minute_in_which_a_queuescaler_is_deleted(loa
     try:
         before = loaded.done_count()
         delete_with_no_event(bare_app)
-        wait_for(lambda: loaded.done_count() > before + 60 * 1.6 / JOB, "a minute of work")
+        wait_for(lambda: loaded.done_count() > before + 60 * LOAD, "a minute of work")
     finally:
         replicas.fault("start-api")
 
