@@ -82,7 +82,7 @@ def test_the_metrics_api_answers_throughout_a_helm_upgrade(loaded):
     before = set(replicas.names())
 
     with replicas.polling(loaded.metric) as answers:
-        release.install("podAnnotations.rolled=once")
+        release.install(f"podAnnotations.replacing={min(before)}")
         wait_for(lambda: not before & set(replicas.restarts()), "the old pods to go")
         wait_for_a_decision(loaded)
 
