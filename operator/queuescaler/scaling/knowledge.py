@@ -8,7 +8,7 @@ from queuescaler.scaling.decision import Estimates
 from queuescaler.scaling.history import Tally
 from queuescaler.scaling.intervals import Interval, Intervals, Look
 from queuescaler.scaling.jobs import Jobs
-from queuescaler.scaling.limit import Limit, Workers
+from queuescaler.scaling.limit import Limit, Traits
 from queuescaler.scaling.losses import Losses
 from queuescaler.scaling.sample import Fleet, Reading
 from queuescaler.scaling.service import Service
@@ -110,8 +110,8 @@ class Knowledge:
                 self._limit = Limit()
             busy = service.busy_pods(work)
             tally = Tally(work.completions, busy * work.seconds, work.seconds) if busy else Tally()
-            workers = Workers(self._job(settings, 0), startup, service.scatter.sigmas)
-            self._limit.learn(time, tally, work.saturated, workers)
+            traits = Traits(self._job(settings, 0), startup, service.scatter.sigmas)
+            self._limit.learn(time, tally, work.saturated, traits)
 
     def _known_rate(self, settings: Settings) -> float | None:
         """Until a job has finished, the learner has only an upper bound."""

@@ -25,7 +25,7 @@ class Ceiling(NamedTuple):
     throughput: float  # with `tried` pods
 
 
-class Workers(NamedTuple):
+class Traits(NamedTuple):
     job: float  # seconds
     startup: float  # seconds
     scatter: float  # of their completions, as a multiple of pure chance
@@ -38,21 +38,21 @@ class Limit:
         self._uncrowded = Tally()  # what pods did when they were few, or the queue was empty
         self._until = 0.0
 
-    def learn(self, now: float, tally: Tally, saturated: bool, workers: Workers) -> None:
+    def learn(self, now: float, tally: Tally, saturated: bool, traits: Traits) -> None:
         if self.ceiling and now >= self._until:
-            self._try_again(self.ceiling, now, saturated, workers)
+            self._try_again(self.ceiling, now, saturated, traits)
         if not saturated:
             self._levels, self._uncrowded = Levels(), remember(self._uncrowded, tally)
         if not saturated or not tally.exposure:
             return
-        if not self._levels.record(now, tally, workers.job, workers.scatter):
+        if not self._levels.record(now, tally, traits.job, traits.scatter):
             self._uncrowded = Tally()
-        shortest = max(JOBS * workers.job, SHORTEST)
+        shortest = max(JOBS * traits.job, SHORTEST)
         here = self._levels.latest(pods(tally) / SAME, pods(tally) * SAME, shortest)
         if here is None or here.events < LOOK:
             return
         was = self._levels.latest(0, pods(here) / STEP, shortest)
-        if was and _bought_nothing(was, here, workers.scatter):
+        if was and _bought_nothing(was, here, traits.scatter):
             self._retreat(was, here)
             self._until = now + RETRY
         elif self.ceiling:
@@ -80,11 +80,11 @@ class Limit:
             knee = self._knee(ceiling.throughput)
             self.ceiling = ceiling._replace(pods=knee) if STEP * knee < ceiling.tried else None
 
-    def _try_again(self, ceiling: Ceiling, now: float, saturated: bool, workers: Workers) -> None:
+    def _try_again(self, ceiling: Ceiling, now: float, saturated: bool, traits: Traits) -> None:
         """By steps, so that a limit which is still there meets no stampede."""
         in_doubt = saturated and ceiling.pods <= WIDEN * ceiling.tried
         self.ceiling = ceiling._replace(pods=math.ceil(WIDEN * ceiling.pods)) if in_doubt else None
-        self._until = now + 2 * (workers.startup + max(SHORTEST, (JOBS + 1) * workers.job, LOOK / ceiling.throughput))
+        self._until = now + 2 * (traits.startup + max(SHORTEST, (JOBS + 1) * traits.job, LOOK / ceiling.throughput))
 
 
 def _bought_nothing(was: Tally, here: Tally, scatter: float) -> bool:
