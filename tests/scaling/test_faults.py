@@ -131,6 +131,7 @@ def test_failed_messages_that_stay_pending_do_not_spoil_the_service_rate():
 
     world.run(15 * MINUTES, rate=7.5)
 
+    assert world.replicas in (8, 9)
     assert max(counts(world.decisions[-10 * MINUTES // 2 :])) <= 9
     assert world.last.estimates.service_rate == pytest.approx(1, rel=0.1)
 
