@@ -1,5 +1,7 @@
 """Timelines in which a deadline is at stake."""
 
+import math
+
 import pytest
 
 from queuescaler.scaling.decision import Reason, Trouble
@@ -104,6 +106,37 @@ def test_pods_whose_hundred_jobs_begin_and_end_together_are_not_taken_for_slow(l
 
     assert world.last.estimates.service_rate == pytest.approx(20, rel=0.2)
     assert max(counts(decisions)) == 4
+
+
+@pytest.mark.parametrize("startup", [0.5, 1, 1.5, 3, 5, 7.5])
+def test_a_first_pod_that_reads_all_that_waits_is_measured_and_helped_in_time(startup):
+    world = World(replicas=0).set(job=0.25, read_size=math.inf, startup=startup)
+    world.decide(world.reading())
+
+    world.run(startup + 8, rate=14)
+    decisions = world.run(3 * MINUTES, rate=14)
+
+    assert [each.estimates.service_rate for each in decisions] == pytest.approx([4] * len(decisions), rel=0.25)
+    assert max(world.waits) < 60
+
+
+@pytest.mark.parametrize("startup", [0.5, 1.5, 3, 5.5])
+def test_buffers_that_grow_and_grow_do_not_put_off_the_measure_for_ever(startup):
+    world = World(replicas=0, min_replicas=2, max_replicas=4).set(job=0.25, read_size=math.inf, startup=startup)
+    world.decide(world.reading())
+
+    world.run(40, rate=28)
+
+    assert world.last.estimates.service_rate == pytest.approx(4, rel=0.1)
+
+
+def test_a_backlog_in_the_pods_own_buffers_is_a_wait_that_matters():
+    world = World(replicas=3, guesses=Guesses(startup=2), service_rate=4).set(job=0.25, read_size=100, startup=2)
+    world.run(5 * MINUTES, rate=11)
+
+    world.run(3 * MINUTES, rate=14)
+
+    assert max(world.waits) < 30
 
 
 def test_max_step_bounds_the_pods_starting_at_once():

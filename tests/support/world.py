@@ -18,6 +18,7 @@ MINUTES = 60
 class Pod:
     ready_at: float
     jobs: list = field(default_factory=list)  # a heap of (ends at, delivered at)
+    buffer: deque = field(default_factory=deque)  # (sent at, delivered at), read and not yet begun
 
 
 class World:
@@ -25,6 +26,7 @@ class World:
 
     job = 1.0  # seconds; math.inf hangs
     slots = 1
+    read_size = 1  # a pod reads again once it has begun all of the last read; math.inf is a read with no COUNT
     startup = 15.0
     lag = 0.0  # from ready to the first read
     spread = 0.1  # of job lengths
@@ -78,7 +80,8 @@ class World:
         return self.decisions[first:]
 
     def reading(self):
-        delivered = [] if self.noack else [at for pod in self.pods + self.stopping for _, at in pod.jobs]
+        everyone = [] if self.noack else self.pods + self.stopping
+        delivered = [at for pod in everyone for _, at in (*pod.jobs, *pod.buffer)]
         held = tuple(Held("worker", self.now - at, 1) for at in delivered + self.left_pending)
         overrun, self._overrun = self._overrun, False
         return Reading(
@@ -119,14 +122,22 @@ class World:
                 return self._deliver()
 
     def _deliver(self):
-        for pod in self.pods if self.consuming and self.waiting else ():
-            while self.waiting and pod.ready_at + self.lag <= self.now and len(pod.jobs) < self.slots:
-                crowding = max(1, (len(self.waits) - self.completed + 1) / self.downstream_slots)
-                self.waits.append(self.now - self.waiting.popleft())
-                heapq.heappush(
-                    pod.jobs,
-                    (self.now + self.job * crowding * self._chance.uniform(1 - self.spread, 1 + self.spread), self.now),
-                )
+        for pod in self.stopping:
+            while pod.buffer and len(pod.jobs) < self.slots:
+                self._begin_a_job(pod)
+        for pod in self.pods if self.consuming else ():
+            while (pod.buffer or self.waiting) and pod.ready_at + self.lag <= self.now and len(pod.jobs) < self.slots:
+                if not pod.buffer:
+                    taken = min(self.read_size, len(self.waiting))
+                    pod.buffer.extend((self.waiting.popleft(), self.now) for _ in range(taken))
+                self._begin_a_job(pod)
+
+    def _begin_a_job(self, pod):
+        sent_at, delivered_at = pod.buffer.popleft()
+        crowding = max(1, (len(self.waits) - self.completed + 1) / self.downstream_slots)
+        self.waits.append(self.now - sent_at)
+        length = self.job * crowding * self._chance.uniform(1 - self.spread, 1 + self.spread)
+        heapq.heappush(pod.jobs, (self.now + length, delivered_at))
 
 
 def counts(decisions):

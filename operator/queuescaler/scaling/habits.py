@@ -24,9 +24,12 @@ class Habits:
 
     @property
     def holding_time(self) -> float:
-        """From delivery to acknowledgement, by Little's law. It is 0 until something has finished."""
-        completions, message_seconds, _ = self._holding.total
-        return message_seconds / completions if completions else 0
+        """From delivery to acknowledgement, by Little's law, and 0 until something has finished.
+
+        A few completions from a large read would put it far beyond the time watched.
+        """
+        completions, message_seconds, watched = self._holding.total
+        return min(message_seconds / completions, watched) if completions else 0
 
     def time_the_holding(self, interval: Interval) -> None:
         tally = Tally(interval.completions, interval.in_hand * interval.seconds, interval.seconds)

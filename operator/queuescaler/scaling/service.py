@@ -29,6 +29,7 @@ class Service:
         self._guessed = guesses.service_rate
         self._floor, self._lately = 0.0, History()
         self._ready, self._since_shrinking, self._since_growing = 0.0, math.inf, math.inf
+        self._time_to_fill = 0.0
         self._start_measuring()
 
     @property
@@ -62,7 +63,7 @@ class Service:
     @property
     def _filling(self) -> bool:
         """New pods have taken many messages each, and had no time to finish them."""
-        return not self.habits.one_at_a_time and self._since_growing < SETTLING * self._job
+        return not self.habits.one_at_a_time and self._since_growing < self._time_to_fill
 
     @property
     def _work_is_visible(self) -> bool:
@@ -76,10 +77,8 @@ class Service:
     def learn(self, interval: Interval, startup: float) -> None:
         if not interval.completions and not interval.in_hand:
             return
-        before, self._ready = self._ready, interval.ready
-        self._since_shrinking = 0 if interval.ready < before else self._since_shrinking + interval.seconds
-        self._since_growing = 0 if interval.ready > GROWTH * before > 0 else self._since_growing + interval.seconds
         self.habits.time_the_holding(interval)
+        self._follow_the_fleet(interval)
         if not self._draining:
             one_at_a_time = self.habits.one_at_a_time
             self.habits.learn(interval)
@@ -93,6 +92,15 @@ class Service:
             self._learn_floor(interval, startup)
         if busy is not None:
             self._measure(interval, busy)
+
+    def _follow_the_fleet(self, interval: Interval) -> None:
+        before, self._ready = self._ready, interval.ready
+        self._since_shrinking = 0 if interval.ready < before else self._since_shrinking + interval.seconds
+        self._since_growing += interval.seconds
+        if before >= 1 and interval.ready > GROWTH * before:  # less than one is the first pod, part-way through
+            self._since_growing = self._time_to_fill = 0
+        # Set once for each growth: pods that read all that waits hold it ever longer, and would never be done.
+        self._time_to_fill = self._time_to_fill or SETTLING * self._job
 
     def _start_measuring(self) -> None:
         self._busy, self._measured = History(), self._guessed

@@ -63,7 +63,8 @@ def _for_the_flow(now: Situation, service_rate: float) -> Choice:
 def _wait_will_matter(now: Situation, service_rate: float) -> bool:
     """Whether the wait will pass what is tolerated by the time a pod asked for now could help."""
     capacity = now.fleet.replicas * service_rate
-    waiting_then = now.queue.waiting + (now.latest_arrival_rate - capacity) * now.startup
+    buffered = 0 if now.one_at_a_time else now.in_hand  # a pod that holds many may not have begun them
+    waiting_then = now.queue.waiting + buffered + (now.latest_arrival_rate - capacity) * now.startup
     return now.overflowing or waiting_then > capacity * TOLERATED * now.settings.drain_time
 
 
