@@ -94,6 +94,17 @@ def test_a_pause_holds_at_zero_and_above_max_replicas(app):
     app.finish()
 
 
+def test_a_count_set_by_hand_is_reported_even_if_it_is_undone_between_two_samples(app):
+    app.start_workers()
+    app.apply_scaler()
+    app.wait_for_condition("Ready", "True")
+
+    for count in (3, 1):
+        kube.patch("Deployment", app.namespace, WORKER, {"spec": {"replicas": count}})
+
+    assert "to 3, and it goes back to 1" in wait_for(lambda: app.events("ScaledByHand"), "the event")[0]
+
+
 def test_a_schedule_raises_the_floor_and_one_that_never_fires_is_reported(app):
     app.start_workers()
     always = {"cron": "* * * * *", "timeZone": "Asia/Tokyo", "duration": "5m", "minReplicas": 2}

@@ -25,6 +25,13 @@ class TargetId(NamedTuple):
         return cls(scaler["metadata"]["namespace"], group, target["kind"], target["name"])
 
 
+class Former(NamedTuple):
+    """A target's replica count before its latest change."""
+
+    replicas: int
+    until_version: int
+
+
 def key_of(found: Mapping[str, Any]) -> Key:
     return Key(found["metadata"]["namespace"], found["metadata"]["name"])
 
@@ -65,6 +72,9 @@ class Store:
         self._objects[key] = slim = self._slim(found)
         if self._scalers:
             self._by_target[TargetId.scaled_by(slim)].add(key)
+        elif held:
+            changed = held["spec"] != slim["spec"]
+            slim["former"] = Former(held["spec"]["replicas"], _version(slim)) if changed else held.get("former")
         self.on_change(key)
 
     def drop(self, key: Key, uid: str) -> None:

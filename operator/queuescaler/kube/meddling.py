@@ -12,12 +12,16 @@ class Meddling:
         self._before: Scale | None = None
         self._desired: deque[tuple[float, int]] = deque()
 
-    def shows_in(self, scale: Scale, desired: int, now: float) -> bool:
+    def count_set_by_hand(self, scale: Scale, desired: int, now: float) -> int | None:
         before, self._before = self._before, scale
         self._desired.append((now, desired))
         while len(self._desired) > 2 and self._desired[0][0] < now - HPA_MEMORY:
             self._desired.popleft()
         if before is None or before.uid != scale.uid:
-            return False
+            return None
+        counts = [scale.replicas]
+        if scale.former and scale.former != before.former:  # the HPA may have undone it since we last looked
+            counts.append(scale.former.replicas)
         # During a rollout, the HPA may write the number of pods that exist.
-        return scale.replicas not in (before.replicas, before.existing, *(replicas for _, replicas in self._desired))
+        expected = {before.replicas, before.existing, *(replicas for _, replicas in self._desired)}
+        return next((count for count in counts if count not in expected), None)

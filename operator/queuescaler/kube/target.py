@@ -5,7 +5,7 @@ import time
 from typing import NamedTuple
 
 from queuescaler.kube.api import Api
-from queuescaler.kube.cache import Cache
+from queuescaler.kube.cache import Cache, Former
 from queuescaler.kube.pods import Pods
 from queuescaler.kube.resources import DEPLOYMENTS, STATEFULSETS, Object, Resource, discovery_path
 from queuescaler.reporting import Key
@@ -22,6 +22,7 @@ class Scale(NamedTuple):
     replicas: int  # asked for
     existing: int
     ready: int
+    former: Former | None = None  # known only of targets that are watched
 
 
 class Target:
@@ -86,4 +87,4 @@ class Target:
 def _scale(found: Object, ready: int) -> Scale:
     metadata = found["metadata"]
     replicas, existing = (found.get(part, {}).get("replicas", 0) for part in ("spec", "status"))
-    return Scale(metadata["uid"], metadata["resourceVersion"], replicas, existing, ready)
+    return Scale(metadata["uid"], metadata["resourceVersion"], replicas, existing, ready, found.get("former"))

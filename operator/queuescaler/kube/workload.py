@@ -118,15 +118,15 @@ class ClusterWorkload:
 
     async def _write_scale(self, scale: Scale, report: Report, *, directly: bool) -> None:
         desired = report.decision.replicas
-        by_hand = self._meddling.shows_in(scale, desired, report.sample.time)
+        by_hand = self._meddling.count_set_by_hand(scale, desired, report.sample.time)
         if desired == 0 and self._shared.uninstalling():
             return
         if desired != scale.replicas and (directly or hpa_would_miss(scale, desired)):
             await self._target.write(desired)
-        if by_hand and desired != scale.replicas:
+        if by_hand is not None:
             await self._events.warn(
                 "ScaledByHand",
-                f"Someone set {self._target} to {scale.replicas}, and it goes back to {desired}. "
+                f"Someone set {self._target} to {by_hand}, and it goes back to {desired}. "
                 f"To hold a count, set the annotation {PAUSE_ANNOTATION} on this QueueScaler.",
             )
 
