@@ -27,8 +27,8 @@ class Startup:
         became_ready = fleet.ready - self._ready if self._ready is not None else 0
         self._ready = fleet.ready
         for _ in range(min(became_ready, len(self._asked_at))):
-            # A pod that is stuck is the least likely to be the one that made it.
-            asked_at = self._asked_at.pop(self.stuck(now) % len(self._asked_at))
+            # A pod that is overdue is the least likely to be the one that made it. If it was, the mean evens out.
+            asked_at = self._asked_at.pop(self.overdue(now) % len(self._asked_at))
             if since < now:
                 self._starts += 1
                 self.known = self.seconds + (now - asked_at - self.seconds) / min(self._starts, MEMORY)
