@@ -68,7 +68,7 @@ def test_jobs_that_suddenly_take_ten_minutes_look_stalled_only_until_that_is_lea
     world = World(replicas=2, drain_time=30 * MINUTES)
     world.run(10 * MINUTES, rate=1)
 
-    decisions = world.set(job=10 * MINUTES).run(120 * MINUTES, rate=0.02)
+    decisions = world.set(job=10 * MINUTES).run(240 * MINUTES, rate=0.02)  # 290 jobs bound the error at 22%
 
     assert Trouble.WORKERS_STALLED not in troubles(decisions[60 * MINUTES // 2 :])
     assert world.last.estimates.service_rate == pytest.approx(1 / 600, rel=0.25)
@@ -92,7 +92,7 @@ def test_one_pod_that_never_becomes_ready_does_not_block_the_rest():
     world.run(10 * MINUTES, rate=25)
 
     assert len(world.waiting) < 500
-    assert world.last.estimates.startup < 30
+    assert max(each.estimates.startup or 0 for each in world.decisions) < 30
 
 
 def test_a_downstream_limit_sends_the_fleet_back_to_the_knee_and_is_tried_again_later():

@@ -105,3 +105,12 @@ def test_jobs_too_short_ever_to_be_caught_running_are_not_taken_for_slow_ones_wh
 
     for step, queue in enumerate([*trickle, Reading(199, 1, 0.1, 560, 360), Reading(0, 0, None, 560, 560)]):
         assert scaler.decide(Sample(2 * step, queue, Fleet(1, 1)), settings).replicas == 1
+
+
+def test_a_load_that_was_there_before_the_first_sample_is_not_understated():
+    scaler, settings = Scaler(Guesses()), Settings(drain_time=60, max_replicas=50, service_rate=5)
+
+    for step in range(16):
+        decision = scaler.decide(Sample(2 * step, Reading(0, 3, None, 32 * step, 32 * step), Fleet(4, 4)), settings)
+
+    assert (decision.estimates.arrival_rate, decision.replicas) == (16, 4)

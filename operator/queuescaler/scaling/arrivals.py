@@ -16,7 +16,7 @@ class Arrivals:
         self.latest = 0.0  # with a new rise counted in full
         self._since_change = History()
         self._last_drain_time = History()
-        self._previous = 0.0
+        self._previous: float | None = None
 
     @property
     def doubt(self) -> float:
@@ -24,9 +24,11 @@ class Arrivals:
 
     def learn(self, interval: Interval, drain_time: float) -> None:
         # A lump in one sample is backlog, not a rate: count only what the sample before makes plausible.
-        expected = self._previous * interval.seconds
+        previous, self._previous = self._previous, interval.arrivals / interval.seconds
+        if previous is None:  # the first could be either
+            return
+        expected = previous * interval.seconds
         flow = min(interval.arrivals, expected + SIGMAS * math.sqrt(expected) + 3)
-        self._previous = interval.arrivals / interval.seconds
 
         tally = Tally(flow, interval.seconds, interval.seconds)
         self._since_change.add(tally, keep_seconds=max(MEMORY * drain_time, SHORTEST_MEMORY))
