@@ -108,6 +108,17 @@ def test_pods_whose_hundred_jobs_begin_and_end_together_are_not_taken_for_slow(l
     assert max(counts(decisions)) == 4
 
 
+@pytest.mark.parametrize("lag", [3, 5, 7])
+@pytest.mark.parametrize("habit", [{"noack": True, "job": 0.25}, {"slots": 4, "job": 1}], ids=["noack", "concurrent"])
+def test_pods_that_are_ready_before_they_read_do_not_set_off_a_runaway(habit, lag):
+    world = World().set(startup=1, lag=lag, **habit)
+
+    decisions = world.run(70, rate=14)
+
+    assert max(counts(decisions)) <= 6
+    assert world.last.estimates.service_rate == pytest.approx(4, rel=0.15)
+
+
 @pytest.mark.parametrize("startup", [0.5, 1, 1.5, 3, 5, 7.5])
 def test_a_first_pod_that_reads_all_that_waits_is_measured_and_helped_in_time(startup):
     world = World(replicas=0).set(job=0.25, read_size=math.inf, startup=startup)
@@ -125,7 +136,7 @@ def test_buffers_that_grow_and_grow_do_not_put_off_the_measure_for_ever(startup)
     world = World(replicas=0, min_replicas=2, max_replicas=4).set(job=0.25, read_size=math.inf, startup=startup)
     world.decide(world.reading())
 
-    world.run(40, rate=28)
+    world.run(MINUTES, rate=28)
 
     assert world.last.estimates.service_rate == pytest.approx(4, rel=0.1)
 

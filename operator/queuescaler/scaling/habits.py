@@ -45,5 +45,5 @@ class Habits:
             if held <= self.concurrency:
                 return
             held = max(held, 2)  # more messages than pods, with room to spare
-        self._samples += 1
-        self.concurrency += (max(held, 1) - self.concurrency) / min(self._samples, MEMORY)
+        self.concurrency += (max(held, 1) - self.concurrency) / min(self._samples + 1, MEMORY)
+        self._samples += interval.saturated  # the others are only floors, and must not dilute the first true one

@@ -15,6 +15,7 @@ from queuescaler.scaling.settings import Guesses
 ENOUGH = 1500  # completions to average over: good to about 3%
 WAVES = 4  # job lengths to average over at least, since jobs that start together finish together
 SETTLING = 2  # job lengths for which a change in the fleet distorts its throughput
+TO_START_READING = 8.0  # seconds; a pod with no readiness probe is ready while its program still loads
 GROWTH = 1.2  # a smaller change hardly does
 GUESS_SECONDS, GUESS_RANGE = 60, (3, 150)  # a first guess is worth the completions of one pod in that long
 FLOOR_EVIDENCE = 30  # completions before a floor is believed
@@ -62,8 +63,8 @@ class Service:
 
     @property
     def _filling(self) -> bool:
-        """New pods have taken many messages each, and had no time to finish them."""
-        return not self.habits.one_at_a_time and self._since_growing < self._time_to_fill
+        """New pods may not be reading yet, or have had no time to finish what they took."""
+        return self._since_growing < TO_START_READING + self._time_to_fill
 
     @property
     def _work_is_visible(self) -> bool:
