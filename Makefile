@@ -25,7 +25,8 @@ lint: .venv/installed  ## Style, types, layers, and drift in generated files
 
 unit: .venv/installed redis prometheus  ## All tests that need no cluster
 	pytest -q -n 3 --dist worksteal -m "not realtime" tests
-	pytest -q -n 9 --dist worksteal -m realtime tests
+	pytest -q -n 3 --dist worksteal -m realtime --ignore tests/workers tests
+	pytest -q -n 6 --dist worksteal tests/workers  # apart, since their many starts would slow the others' workers
 
 e2e: .venv/installed prometheus  ## The tests on a real cluster
 	e2e/cluster/with-cluster sh -ec '\

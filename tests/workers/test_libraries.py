@@ -144,9 +144,8 @@ async def test_the_rate_is_learned_a_burst_drains_on_time_and_the_replicas_come_
     learned = run.last.estimates.service_rate
     _, waits = await run.finish()
 
-    print(
-        f"RESULT capacity={run.capacity:.1f} {learned=:.1f} longest wait={max(waits):.0f} replicas={run.most_replicas}"
-    )
+    print(f"RESULT {library.name} {options}: capacity={run.capacity:.1f} {learned=:.1f} longest wait={max(waits):.0f}")
+    print(f"RESULT most replicas={run.most_replicas}")
     assert learned == pytest.approx(run.capacity, rel=0.2)
     assert max(waits) < run.reports[-1].spec.drain_time
     await eventually(lambda: run.reports[-1].sample.fleet.replicas == 1, "the replicas to come down")

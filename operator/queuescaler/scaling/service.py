@@ -15,8 +15,8 @@ from queuescaler.scaling.settings import Guesses
 ENOUGH = 1500  # completions to average over: good to about 3%
 WAVES = 4  # job lengths to average over at least, since jobs that start together finish together
 SETTLING = 2  # job lengths for which a change in the fleet distorts its throughput
-TO_START_READING = 8.0  # seconds; a pod with no readiness probe is ready while its program still loads
 GROWTH = 1.2  # a smaller change hardly does
+TO_START_READING = 8.0  # seconds; a pod with no readiness probe is ready while its program still loads
 GUESS_SECONDS, GUESS_RANGE = 60, (3, 150)  # a first guess is worth the completions of one pod in that long
 FLOOR_EVIDENCE = 30  # completions before a floor is believed
 PROBE = 0.85  # pods with an empty queue are taken to be at most this busy
