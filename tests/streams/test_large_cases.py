@@ -99,6 +99,18 @@ async def test_an_estimate_follows_the_cursor_and_so_do_completions(any_server, 
             assert reading.completed - first.completed == pytest.approx(taken, abs=200)
 
 
+async def test_a_short_backlog_with_no_lag_is_followed_entry_by_entry(server):
+    stream = Stream(server.client).start(after=len(IDS) - 500)
+    async with sampling(server.url) as sampler:
+        await sampler.read_settled()
+        counts = []
+        for _ in range(40):
+            stream.read(7)
+            counts.append((await sampler.read()).waiting)
+
+    assert counts == list(range(493, 219, -7))
+
+
 @pytest.mark.parametrize("entry_id", ["0-*", "{}-0"], ids=["all in one millisecond", "counters"])
 async def test_ids_that_are_not_times(server, entry_id):
     batch = server.client.pipeline(transaction=False)

@@ -96,9 +96,12 @@ class WaitingCounter:
 
     def _bracket(self, snapshot: Snapshot) -> Bracket:
         """The marks' answer, held within what the windows prove."""
-        at_least = len(snapshot.tail) - bisect.bisect_right(snapshot.tail, snapshot.cursor) + 1
-        at_most = snapshot.length - len(snapshot.head)
-        found = self._marks.bracket(snapshot)
+        tail, found = snapshot.tail, self._marks.bracket(snapshot)
+        passed = bisect.bisect_right(tail, snapshot.cursor)
+        if tail and tail[-1] >= found.above.entry:  # what lies between the cursor and the next mark is in sight
+            count = snapshot.added - found.above.position + bisect.bisect_right(tail, found.above.entry) - passed
+            found = Bracket(count, count, count, found.above)
+        at_least, at_most = len(tail) - passed + 1, snapshot.length - len(snapshot.head)
         least, likely, most = (min(max(count, at_least), at_most) for count in found[:3])
         return Bracket(least, likely, most, found.above)
 
