@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 import redis
 
-from queuescaler.durations import show
-from queuescaler.streams.connections import Connections
-from queuescaler.streams.endpoint import Endpoint, parse_url
-from queuescaler.streams.sampler import Sampler
+from queuescaler.queues.redis.connections import Connections
+from queuescaler.queues.redis.endpoint import Endpoint, parse_url
+from queuescaler.queues.streams.sampler import Sampler
+from queuescaler.resource.durations import show
 
 STREAM, GROUP = "emails", "workers"
 JOB_SECONDS = 0.2

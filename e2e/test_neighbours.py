@@ -4,7 +4,7 @@ import json
 
 from e2e.harness import kube, release, replicas
 from e2e.harness.app import GROUP, HPA, JOB, SCALER, STREAM, WORKER, scaler_manifest
-from queuescaler.spec import PAUSE_ANNOTATION
+from queuescaler.resource.spec import PAUSE_ANNOTATION
 from tests.support.waiting import wait_for
 
 PINNED = {"type": "Resource", "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 50}}}

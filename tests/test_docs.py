@@ -10,7 +10,7 @@ import yaml
 from typer.main import get_command
 
 from queuescaler.cli.main import app
-from queuescaler.spec import parse_spec
+from queuescaler.resource.spec import parse_spec
 from tests.support.command import queuescaler
 from tests.support.waiting import eventually
 

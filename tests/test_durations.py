@@ -1,6 +1,6 @@
 import pytest
 
-from queuescaler import durations
+from queuescaler.resource import durations
 
 
 @pytest.mark.parametrize(("text", "seconds"), [("90s", 90), ("1m30s", 90), ("2h", 7200), ("1.5m", 90), ("250ms", 0.25)])

@@ -2,8 +2,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from queuescaler.schedules import Schedules, problems_with
-from queuescaler.spec import Schedule
+from queuescaler.resource.spec import Schedule
+from queuescaler.runtime.schedules import Schedules, problems_with
 
 
 def schedule(cron, duration="1h", least=5):

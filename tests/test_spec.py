@@ -1,5 +1,5 @@
-from queuescaler import crd
-from queuescaler.spec import parse_spec
+from queuescaler.resource import crd
+from queuescaler.resource.spec import parse_spec
 from tests.support.bad_specs import REDIS
 
 GOOD = {"scaleTargetRef": {"name": "worker"}, "redis": REDIS, "drainTime": "1m30s", "maxReplicas": 50}

@@ -1,6 +1,6 @@
 import asyncio
 
-from queuescaler.turnstile import Turnstile
+from queuescaler.runtime.turnstile import Turnstile
 
 
 async def test_a_task_of_several_steps_does_not_wait_for_a_crowd_that_woke_before_it():

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import yaml
 
-from queuescaler import __version__, crd
+from queuescaler import __version__
+from queuescaler.resource import crd
 from tools import chart_values, dashboard, references
 
 ROOT = Path(__file__).parent.parent

@@ -8,8 +8,8 @@ from prometheus_client import REGISTRY
 from prometheus_client.metrics_core import Metric
 
 import queuescaler.backpressure  # noqa: F401 (registers its series)
-from queuescaler import crd
-from queuescaler.advice import MEANINGS, NEXT_STEPS
+from queuescaler.resource import crd
+from queuescaler.runtime.advice import MEANINGS, NEXT_STEPS
 from queuescaler.serving.operator_series import OperatorSeries
 from queuescaler.serving.prometheus import LABELLED_SERIES, Reports
 

@@ -3,13 +3,13 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import yaml
 
-from queuescaler.advice import MEANINGS, NEXT_STEPS
 from queuescaler.cli.explanation import explanation
 from queuescaler.kube.evidence import Evidence
 from queuescaler.kube.queuescaler import QueueScaler
+from queuescaler.resource.status import Status
+from queuescaler.runtime.advice import MEANINGS, NEXT_STEPS
 from queuescaler.scaling.decision import Reason, Trouble
 from queuescaler.scaling.sample import Problem
-from queuescaler.status import Status
 from tests.cli.conftest import MINIMAL
 
 NOW = datetime(2027, 1, 1, 0, 0, 10, tzinfo=UTC)

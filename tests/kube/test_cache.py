@@ -1,5 +1,5 @@
 from queuescaler.kube.cache import Store, TargetId
-from queuescaler.reporting import Key
+from queuescaler.runtime.reporting import Key
 
 KEY = Key("shop", "emails")
 

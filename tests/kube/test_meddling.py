@@ -6,7 +6,7 @@ from queuescaler.kube.cache import new_cache
 from queuescaler.kube.meddling import Meddling
 from queuescaler.kube.resources import DEPLOYMENTS
 from queuescaler.kube.target import Target
-from queuescaler.spec import ScaleTargetRef
+from queuescaler.resource.spec import ScaleTargetRef
 
 DESIRED = 2
 

@@ -13,8 +13,8 @@ from queuescaler.kube.installation import Installation
 from queuescaler.kube.leadership import Leadership
 from queuescaler.kube.resources import QUEUESCALERS
 from queuescaler.kube.workload import Shared
-from queuescaler.loop import ActionError
-from queuescaler.reporting import Key
+from queuescaler.runtime.loop import ActionError
+from queuescaler.runtime.reporting import Key
 from tests.support.kubeconfig import kubeconfig_to_nowhere
 from tests.support.redis_server import free_port
 from tests.support.waiting import eventually
@@ -64,7 +64,7 @@ async def test_a_loop_that_only_fails_is_alive_and_one_that_stops_turning_is_not
     assert controller.stalled() == []
 
     monkeypatch.setattr(controller_module, "STALLED_AFTER", 3)
-    monkeypatch.setattr("queuescaler.streams.sampler.TIMEOUT", 3600)
+    monkeypatch.setattr("queuescaler.queues.streams.sampler.TIMEOUT", 3600)
     held_open = []
     async with await asyncio.start_server(lambda *streams: held_open.append(streams[1]), "127.0.0.1", redis_port):
         assert await eventually(controller.stalled, "the stall to show") == [KEY]

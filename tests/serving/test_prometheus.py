@@ -4,14 +4,14 @@ from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from queuescaler.cli import table
-from queuescaler.loop import Report, settings_for
-from queuescaler.reporting import Key, Latest, Verdict, status_of
+from queuescaler.resource.spec import parse_spec
+from queuescaler.resource.status import Status
+from queuescaler.runtime.loop import Report, settings_for
+from queuescaler.runtime.reporting import Key, Latest, Verdict, status_of
 from queuescaler.scaling.sample import Fleet, Problem, Reading, Sample, Share, Unknown
 from queuescaler.scaling.scaler import Scaler
 from queuescaler.scaling.settings import Guesses
 from queuescaler.serving.prometheus import Reports
-from queuescaler.spec import parse_spec
-from queuescaler.status import Status
 from tests.test_spec import GOOD
 
 ODD = 'a"} 1\n[bold]\\\x1b[2J'

@@ -8,7 +8,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from queuescaler.streams import waiting
+from queuescaler.queues.streams import waiting
 from tests.support.streams import add, create, sampling, take
 
 counts = st.integers(1, 30)

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from queuescaler.streams.snapshot import PENDING_PAGE
+from queuescaler.queues.streams.snapshot import PENDING_PAGE
 from tests.support.streams import add, create, sampling, take, work
 
 KIB, MIB = 2**10, 2**20

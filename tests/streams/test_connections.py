@@ -7,11 +7,11 @@ from urllib.parse import quote
 
 import pytest
 
+from queuescaler.queues.redis.connections import Connections
+from queuescaler.queues.redis.endpoint import resolve
+from queuescaler.queues.streams import sampler as sampler_module
+from queuescaler.resource.spec import Redis
 from queuescaler.scaling.sample import Problem, UnmeasurableError
-from queuescaler.spec import Redis
-from queuescaler.streams import sampler as sampler_module
-from queuescaler.streams.connections import Connections
-from queuescaler.streams.endpoint import resolve
 from tests.streams.conftest import program_of
 from tests.support.certificates import issue
 from tests.support.redis_server import RedisServer

@@ -5,11 +5,11 @@ from functools import partial
 
 import pytest
 
+from queuescaler.queues.redis.connections import Connections
+from queuescaler.queues.redis.endpoint import resolve
+from queuescaler.queues.streams.sampler import Sampler
+from queuescaler.resource.spec import Redis
 from queuescaler.scaling.sample import UnmeasurableError
-from queuescaler.spec import Redis
-from queuescaler.streams.connections import Connections
-from queuescaler.streams.endpoint import resolve
-from queuescaler.streams.sampler import Sampler
 
 
 def sampling(url=None, secrets=None, connections=None, **fields):

@@ -15,9 +15,9 @@ import yaml
 from queuescaler.cli.environment import URL_VARIABLE, sampler_for
 from queuescaler.local.pool import Pool
 from queuescaler.local.worker import Worker
-from queuescaler.loop import Loop
+from queuescaler.resource.spec import parse_spec
+from queuescaler.runtime.loop import Loop
 from queuescaler.scaling.decision import Estimates, Trouble
-from queuescaler.spec import parse_spec
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import eventually
 

@@ -7,9 +7,9 @@ import time
 from enum import Enum
 
 from queuescaler.backpressure.keys import create_group
+from queuescaler.queues.redis.connections import Client
+from queuescaler.queues.streams.stream import StreamSampler
 from queuescaler.scaling.sample import Problem, Reading, UnmeasurableError
-from queuescaler.streams.snapshot import Client
-from queuescaler.streams.stream import StreamSampler
 
 SENDS_PER_LOOK = 0.1  # of the bound, and at most:
 MOST_SENDS_PER_LOOK = 500

@@ -5,7 +5,7 @@ from typing import Any
 
 from queuescaler.backpressure.keys import beside, create_group
 from queuescaler.backpressure.message import Message
-from queuescaler.streams.snapshot import Client
+from queuescaler.queues.redis.connections import Client
 
 BLOCK_MS = 500  # how long a read waits, and so how late a stop, a claim or a retry can be
 LONGEST_ERROR = 1000

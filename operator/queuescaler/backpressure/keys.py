@@ -4,7 +4,7 @@ import re
 
 from redis.exceptions import ResponseError
 
-from queuescaler.streams.snapshot import Client
+from queuescaler.queues.redis.connections import Client
 
 
 def beside(stream: str, suffix: str) -> str:

@@ -8,7 +8,7 @@ from queuescaler.backpressure import metrics
 from queuescaler.backpressure.bound import FULL_FOR, Bound, Priority
 from queuescaler.backpressure.keys import beside, check_client
 from queuescaler.backpressure.message import KEY_FIELD
-from queuescaler.streams.snapshot import Client
+from queuescaler.queues.redis.connections import Client
 
 WhenFull = Literal["block", "reject", "drop_oldest"]
 Value = bytes | str | int | float

@@ -19,7 +19,7 @@ from queuescaler.backpressure.group import Group
 from queuescaler.backpressure.keys import check_client
 from queuescaler.backpressure.message import Message
 from queuescaler.backpressure.retries import Budget, Retries
-from queuescaler.streams.snapshot import Client
+from queuescaler.queues.redis.connections import Client
 
 REDIS_FAILURES = (RedisError, RedisClusterException)  # the second is no kind of the first
 RECONNECT_AFTER = 0.5

@@ -11,7 +11,7 @@ import typer
 from pydantic import ValidationError
 from pythonjsonlogger.json import JsonFormatter
 
-from queuescaler import durations
+from queuescaler.resource import durations
 
 JsonLogs = Annotated[bool, typer.Option("--json-logs", help="Log one JSON object a line.")]
 

@@ -4,11 +4,11 @@ import os
 import re
 from dataclasses import replace
 
+from queuescaler.queues.redis.connections import Connections
+from queuescaler.queues.redis.endpoint import Endpoint, parse_url, resolve
+from queuescaler.queues.streams.sampler import Sampler
+from queuescaler.resource.spec import Redis, SecretKey
 from queuescaler.scaling.sample import Problem, UnmeasurableError
-from queuescaler.spec import Redis, SecretKey
-from queuescaler.streams.connections import Connections
-from queuescaler.streams.endpoint import Endpoint, parse_url, resolve
-from queuescaler.streams.sampler import Sampler
 
 URL_VARIABLE = "QUEUESCALER_REDIS_URL"
 

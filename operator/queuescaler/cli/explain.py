@@ -22,7 +22,7 @@ def explain(
     from queuescaler.cli.explanation import explanation
     from queuescaler.kube.api import ApiError, connect, default_namespace
     from queuescaler.kube.evidence import gather
-    from queuescaler.reporting import Key
+    from queuescaler.runtime.reporting import Key
 
     async def ask() -> str:
         async with connect(context) as api:

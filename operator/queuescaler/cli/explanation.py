@@ -4,13 +4,13 @@ import textwrap
 from collections.abc import Iterator
 from datetime import datetime
 
-from queuescaler.advice import MEANINGS, NEXT_STEPS
-from queuescaler.durations import show
 from queuescaler.kube.evidence import Evidence
-from queuescaler.queueing import seconds_to_drain
+from queuescaler.resource.durations import show
+from queuescaler.resource.spec import PAUSE_ANNOTATION
+from queuescaler.resource.status import Status
+from queuescaler.runtime.advice import MEANINGS, NEXT_STEPS
+from queuescaler.runtime.queueing import seconds_to_drain
 from queuescaler.scaling.decision import figure
-from queuescaler.spec import PAUSE_ANNOTATION
-from queuescaler.status import Status
 
 LEASE_DEAD_AFTER = 60.0  # seconds
 STATUS_DEAD_AFTER = 15 * 60.0  # an idle status is refreshed every 5 minutes, and later on a busy operator

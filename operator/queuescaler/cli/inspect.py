@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from queuescaler.durations import show
+from queuescaler.resource.durations import show
 from queuescaler.scaling.sample import Reading, UnmeasurableError
 
 
@@ -35,9 +35,9 @@ def inspect(
 
 
 async def _read(url: str, stream: str, group: str, cluster: bool) -> Reading:
-    from queuescaler.streams.connections import Connections
-    from queuescaler.streams.endpoint import Endpoint, parse_url
-    from queuescaler.streams.sampler import Sampler
+    from queuescaler.queues.redis.connections import Connections
+    from queuescaler.queues.redis.endpoint import Endpoint, parse_url
+    from queuescaler.queues.streams.sampler import Sampler
 
     async def locate() -> Endpoint:
         return replace(parse_url(url), cluster=cluster)

@@ -10,9 +10,9 @@ import yaml
 from pydantic import ValidationError
 
 from queuescaler.cli.common import fail, problems_in
-from queuescaler.crd import LONGEST_NAME
-from queuescaler.schedules import problems_with
-from queuescaler.spec import API_VERSION, KIND, NAME_PATTERN, Spec, parse_spec
+from queuescaler.resource.crd import LONGEST_NAME
+from queuescaler.resource.spec import API_VERSION, KIND, NAME_PATTERN, Spec, parse_spec
+from queuescaler.runtime.schedules import problems_with
 
 LARGEST_FILE = 8 * 1024 * 1024
 _TOP_LEVEL = {"apiVersion", "kind", "metadata", "spec", "status"}

@@ -5,11 +5,11 @@ from typing import Annotated, Any
 import typer
 
 from queuescaler.cli.common import duration, fail
-from queuescaler.durations import show
-from queuescaler.queueing import seconds_to_drain, slowdown
+from queuescaler.resource.durations import show
+from queuescaler.resource.spec import MOST_REPLICAS
+from queuescaler.runtime.queueing import seconds_to_drain, slowdown
 from queuescaler.scaling.decision import figure
 from queuescaler.scaling.formula import pods_at_utilization, pods_to_drain, whole_pods
-from queuescaler.spec import MOST_REPLICAS
 
 UTILIZATIONS = (50, 80, 90, 95, 99)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from queuescaler.cli.common import fail
-from queuescaler.loop import Report
+from queuescaler.runtime.loop import Report
 from queuescaler.scaling.sample import Reading, Sample
 
 GREY, BLUE, RED = "#b8bec6", "#1f66b5", "#c0392b"

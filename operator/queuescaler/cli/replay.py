@@ -13,11 +13,11 @@ from pydantic import ValidationError
 from queuescaler.cli import recording
 from queuescaler.cli.common import fail, problems_in
 from queuescaler.cli.manifests import FileOption, NameOption, read_manifest
-from queuescaler.loop import Report, guesses_for, settings_for
+from queuescaler.runtime.loop import Report, guesses_for, settings_for
+from queuescaler.runtime.schedules import Schedules
 from queuescaler.scaling.decision import Decision, Estimates
 from queuescaler.scaling.sample import Sample
 from queuescaler.scaling.scaler import Scaler
-from queuescaler.schedules import Schedules
 
 LONGEST_LINE = 8 * 1024 * 1024
 

@@ -11,11 +11,11 @@ from queuescaler.cli.common import JsonLogs, duration, fail, log_to_stderr, run_
 from queuescaler.cli.manifests import FileOption, Manifest, NameOption, read_manifest
 from queuescaler.cli.recording import RecordOption, recorder
 from queuescaler.local.pool import Pool
-from queuescaler.loop import Loop, Report
-from queuescaler.reporting import Key, Latest, Verdict, status_of
+from queuescaler.resource.status import Status
+from queuescaler.runtime.loop import Loop, Report
+from queuescaler.runtime.reporting import Key, Latest, Verdict, status_of
 from queuescaler.scaling.decision import Estimates
 from queuescaler.scaling.sample import Sample
-from queuescaler.status import Status
 
 LOOPBACK = "127.0.0.1"
 SCALING = Verdict(True, "Direct", "Workers are local processes.")

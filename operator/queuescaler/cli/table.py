@@ -2,8 +2,8 @@
 
 import time
 
-from queuescaler.durations import show
-from queuescaler.loop import Report
+from queuescaler.resource.durations import show
+from queuescaler.runtime.loop import Report
 from queuescaler.scaling.decision import figure
 from queuescaler.scaling.sample import Unknown
 

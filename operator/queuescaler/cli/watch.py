@@ -9,7 +9,7 @@ from queuescaler.cli import table
 from queuescaler.cli.common import log_to_stderr, run_until_signalled
 from queuescaler.cli.manifests import FileOption, Manifest, NameOption, read_manifest
 from queuescaler.cli.recording import RecordOption, recorder
-from queuescaler.loop import Loop, Report
+from queuescaler.runtime.loop import Loop, Report
 from queuescaler.scaling.decision import Estimates
 from queuescaler.scaling.sample import Fleet, Reading, Sample, Unknown
 

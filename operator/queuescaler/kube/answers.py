@@ -5,8 +5,8 @@ import time
 from queuescaler.kube.leadership import Leadership
 from queuescaler.kube.resources import QUEUESCALERS
 from queuescaler.kube.workload import Shared
-from queuescaler.reporting import STALE_AFTER, Key
-from queuescaler.status import Status
+from queuescaler.resource.status import Status
+from queuescaler.runtime.reporting import STALE_AFTER, Key
 
 
 class Answers:

@@ -16,7 +16,7 @@ from kubernetes.aio.client.configuration import Configuration
 
 from queuescaler import __version__
 from queuescaler.kube.resources import Object, resource_in
-from queuescaler.loop import ActionError
+from queuescaler.runtime.loop import ActionError
 
 MANAGER = "queuescaler"
 TIMEOUT = 10.0

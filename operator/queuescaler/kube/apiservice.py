@@ -6,7 +6,7 @@ import logging
 from queuescaler.kube.api import Api
 from queuescaler.kube.installation import Installation
 from queuescaler.kube.resources import APISERVICES, Object
-from queuescaler.status import METRICS_GROUP, METRICS_VERSION
+from queuescaler.resource.status import METRICS_GROUP, METRICS_VERSION
 
 NAME = f"{METRICS_VERSION}.{METRICS_GROUP}"
 PATH = APISERVICES.path(name=NAME)

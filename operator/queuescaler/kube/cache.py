@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from queuescaler.kube.resources import DEPLOYMENTS, HPAS, QUEUESCALERS, STATEFULSETS, Object, Resource, group_of
-from queuescaler.reporting import Key
-from queuescaler.spec import PAUSE_ANNOTATION
+from queuescaler.resource.spec import PAUSE_ANNOTATION
+from queuescaler.runtime.reporting import Key
 
 _METADATA = ("name", "namespace", "uid", "resourceVersion", "generation", "creationTimestamp", "ownerReferences")
 

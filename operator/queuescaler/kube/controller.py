@@ -18,15 +18,15 @@ from queuescaler.kube.secrets import Secrets
 from queuescaler.kube.status_writer import StatusWriter
 from queuescaler.kube.waking import wake
 from queuescaler.kube.workload import ClusterWorkload, Shared
-from queuescaler.loop import ActionError, Loop
-from queuescaler.reporting import Key, Verdict, learned_from, refused
+from queuescaler.queues.redis.connections import Connections
+from queuescaler.queues.redis.endpoint import resolve
+from queuescaler.queues.streams.sampler import Sampler
+from queuescaler.resource.spec import PAUSE_ANNOTATION
+from queuescaler.resource.status import Status
+from queuescaler.runtime.loop import ActionError, Loop
+from queuescaler.runtime.reporting import Key, Verdict, learned_from, refused
+from queuescaler.runtime.turnstile import Turnstile
 from queuescaler.scaling.decision import Estimates
-from queuescaler.spec import PAUSE_ANNOTATION
-from queuescaler.status import Status
-from queuescaler.streams.connections import Connections
-from queuescaler.streams.endpoint import resolve
-from queuescaler.streams.sampler import Sampler
-from queuescaler.turnstile import Turnstile
 
 STALLED_AFTER = 600.0  # seconds; on a slow API server, a healthy turn can queue for minutes to write its status
 

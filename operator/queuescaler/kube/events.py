@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from queuescaler.kube.api import MANAGER, Api, ApiError
 from queuescaler.kube.queuescaler import QueueScaler
 from queuescaler.kube.resources import EVENTS
-from queuescaler.reporting import timestamp
-from queuescaler.status import Status
+from queuescaler.resource.status import Status
+from queuescaler.runtime.reporting import timestamp
 
 REPEAT_AFTER = 300.0  # seconds before a warning is given again
 

@@ -8,8 +8,8 @@ from queuescaler.kube.api import Api, ApiError
 from queuescaler.kube.leadership import LEASE_LABELS
 from queuescaler.kube.queuescaler import QueueScaler
 from queuescaler.kube.resources import EVENTS, LEASES, QUEUESCALERS, Object
-from queuescaler.reporting import Key
-from queuescaler.status import Status
+from queuescaler.resource.status import Status
+from queuescaler.runtime.reporting import Key
 
 
 class Evidence(NamedTuple):

@@ -7,9 +7,9 @@ from queuescaler.kube.api import MANAGER, Api, ApiError
 from queuescaler.kube.cache import Store
 from queuescaler.kube.queuescaler import QueueScaler
 from queuescaler.kube.resources import HPAS, Object
-from queuescaler.reporting import Key
-from queuescaler.spec import API_VERSION, KIND, MOST_REPLICAS, NAME_LABEL
-from queuescaler.status import DESIRED_REPLICAS_METRIC
+from queuescaler.resource.spec import API_VERSION, KIND, MOST_REPLICAS, NAME_LABEL
+from queuescaler.resource.status import DESIRED_REPLICAS_METRIC
+from queuescaler.runtime.reporting import Key
 
 TOLERANCE = 0.1  # the HPA ignores a change within this share
 RETRY_AFTER = 15.0  # seconds after a refusal, such as by a quota

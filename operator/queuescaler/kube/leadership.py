@@ -14,8 +14,8 @@ from typing import Any, NoReturn
 from queuescaler.kube.api import Api, ApiError
 from queuescaler.kube.installation import Installation
 from queuescaler.kube.resources import LEASES, Object
-from queuescaler.loop import ActionError
-from queuescaler.spec import GROUP
+from queuescaler.resource.spec import GROUP
+from queuescaler.runtime.loop import ActionError
 
 LOOK_EVERY = 2.0
 ACT_FOR = 10.0  # seconds from asking for a renewal

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from queuescaler.kube.cache import TargetId, key_of
 from queuescaler.kube.resources import Object
-from queuescaler.reporting import Key
-from queuescaler.spec import API_VERSION, KIND, MOST_REPLICAS, PAUSE_ANNOTATION, Spec, parse_spec
+from queuescaler.resource.spec import API_VERSION, KIND, MOST_REPLICAS, PAUSE_ANNOTATION, Spec, parse_spec
+from queuescaler.runtime.reporting import Key
 
 
 @dataclass(frozen=True)

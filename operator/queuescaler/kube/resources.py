@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from queuescaler import spec
+from queuescaler.resource import spec
 
 Object = dict[str, Any]
 

@@ -5,8 +5,8 @@ from http import HTTPStatus
 
 from queuescaler.kube.api import Api, ApiError
 from queuescaler.kube.resources import SECRETS
+from queuescaler.resource.spec import SecretKey
 from queuescaler.scaling.sample import Problem, UnmeasurableError
-from queuescaler.spec import SecretKey
 
 
 class Secrets:

@@ -8,7 +8,7 @@ from queuescaler.kube.api import Api, ApiError
 from queuescaler.kube.cache import Store
 from queuescaler.kube.queuescaler import QueueScaler
 from queuescaler.kube.resources import QUEUESCALERS
-from queuescaler.status import Status
+from queuescaler.resource.status import Status
 
 ROUTINE_PER_SECOND = 3
 BEAT = 30.0

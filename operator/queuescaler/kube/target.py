@@ -8,8 +8,8 @@ from queuescaler.kube.api import Api
 from queuescaler.kube.cache import Cache, Former
 from queuescaler.kube.pods import Pods
 from queuescaler.kube.resources import DEPLOYMENTS, STATEFULSETS, Object, Resource, discovery_path
-from queuescaler.reporting import Key
-from queuescaler.spec import ScaleTargetRef
+from queuescaler.resource.spec import ScaleTargetRef
+from queuescaler.runtime.reporting import Key
 
 POLL = 15.0  # seconds between reads of what is not watched
 

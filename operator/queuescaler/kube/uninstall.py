@@ -16,7 +16,7 @@ from queuescaler.kube.queuescaler import QueueScaler
 from queuescaler.kube.resources import LEASES, QUEUESCALERS
 from queuescaler.kube.waking import wake
 from queuescaler.kube.watches import Watches
-from queuescaler.reporting import timestamp
+from queuescaler.runtime.reporting import timestamp
 
 NOTICE = timedelta(seconds=60)  # it lapses by itself, in case the uninstall is given up
 

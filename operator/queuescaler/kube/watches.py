@@ -16,7 +16,7 @@ import kopf
 from queuescaler.kube.api import JSON, LIST_TIMEOUT, METADATA_ONLY, TIMEOUT, Api, ApiError
 from queuescaler.kube.cache import Cache, key_of
 from queuescaler.kube.resources import Resource
-from queuescaler.reporting import Key
+from queuescaler.runtime.reporting import Key
 
 SWEEP_EVERY = 300.0
 RETRY_AFTER = 5.0

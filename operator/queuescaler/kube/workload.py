@@ -14,12 +14,12 @@ from queuescaler.kube.queuescaler import QueueScaler
 from queuescaler.kube.resources import HPAS, QUEUESCALERS
 from queuescaler.kube.status_writer import Pace, StatusWriter
 from queuescaler.kube.target import Scale, Target
-from queuescaler.loop import Report
-from queuescaler.reporting import Key, Latest, Verdict, status_of
+from queuescaler.resource.spec import PAUSE_ANNOTATION
+from queuescaler.resource.status import Status
+from queuescaler.runtime.loop import Report
+from queuescaler.runtime.reporting import Key, Latest, Verdict, status_of
+from queuescaler.runtime.schedules import problems_with
 from queuescaler.scaling.sample import Fleet, Reading, Unknown
-from queuescaler.schedules import problems_with
-from queuescaler.spec import PAUSE_ANNOTATION
-from queuescaler.status import Status
 
 WORTH_A_POD_LIST = 1.0  # seconds that an entry must have been held; younger ones need no look at the pods
 

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Callable, Sequence
 
 from queuescaler.local.worker import Worker
-from queuescaler.loop import Report
+from queuescaler.runtime.loop import Report
 from queuescaler.scaling.sample import Fleet, Pod, Reading, Removal, Unknown
 
 

@@ -2,7 +2,7 @@
 
 import math
 
-from queuescaler.durations import show
+from queuescaler.resource.durations import show
 from queuescaler.scaling.decision import Alarm, Choice, Reason, Trouble, figure
 from queuescaler.scaling.situation import Situation
 from queuescaler.scaling.sizing import TOLERATED

@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from queuescaler.durations import show
+from queuescaler.resource.durations import show
 from queuescaler.scaling.decision import Choice, Reason
 from queuescaler.scaling.situation import Situation
 

@@ -2,7 +2,7 @@
 
 import math
 
-from queuescaler.durations import show
+from queuescaler.resource.durations import show
 from queuescaler.scaling.decision import Choice, Reason, figure, several
 from queuescaler.scaling.formula import pods_at_utilization, whole_pods
 from queuescaler.scaling.sample import Problem

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from queuescaler.durations import show
+from queuescaler.resource.durations import show
 from queuescaler.scaling import rules
 from queuescaler.scaling.alarms import alarm
 from queuescaler.scaling.decision import Choice, Decision, Reason

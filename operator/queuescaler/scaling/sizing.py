@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from queuescaler.durations import show
+from queuescaler.resource.durations import show
 from queuescaler.scaling.deadlines import Deadline
 from queuescaler.scaling.decision import Choice, Reason, figure, several
 from queuescaler.scaling.formula import pods_to_drain, whole_pods

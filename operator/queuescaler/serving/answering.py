@@ -3,9 +3,9 @@
 from collections.abc import Awaitable, Callable, Mapping
 from http import HTTPStatus
 
-from queuescaler.reporting import Key
+from queuescaler.resource.status import Status
+from queuescaler.runtime.reporting import Key
 from queuescaler.serving.errors import RefusalError
-from queuescaler.status import Status
 
 NAME = "[a-z0-9][-a-z0-9.]{0,62}"
 

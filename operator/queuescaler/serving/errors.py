@@ -5,7 +5,7 @@ from http import HTTPStatus
 
 from aiohttp import web
 
-from queuescaler.loop import ActionError
+from queuescaler.runtime.loop import ActionError
 
 
 class RefusalError(Exception):

@@ -6,10 +6,10 @@ from http import HTTPStatus
 
 from aiohttp import web
 
-from queuescaler.reporting import Key
+from queuescaler.resource.spec import GROUP, PLURAL
+from queuescaler.runtime.reporting import Key
 from queuescaler.serving.answering import NAME, Allows, StatusOf, current_status
 from queuescaler.serving.errors import RefusalError
-from queuescaler.spec import GROUP, PLURAL
 
 Authenticate = Callable[[str], Awaitable[Mapping[str, object] | None]]
 Guard = Callable[[web.Request, Key], Awaitable[None]]

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from queuescaler.reporting import Key, Latest
+from queuescaler.resource.status import Status
+from queuescaler.runtime.reporting import Key, Latest
 from queuescaler.scaling.decision import State
 from queuescaler.scaling.sample import Reading
-from queuescaler.status import Status
 
 LABELS = ("namespace", "name")
 

@@ -18,7 +18,7 @@ from pydantic.alias_generators import to_camel
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema, core_schema
 
-from queuescaler import durations
+from queuescaler.resource import durations
 
 
 @dataclass(frozen=True)

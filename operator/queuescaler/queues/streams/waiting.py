@@ -3,9 +3,10 @@
 import bisect
 from typing import NamedTuple
 
-from queuescaler.streams.budget import Budget
-from queuescaler.streams.marks import Bracket, Marks
-from queuescaler.streams.snapshot import Client, Snapshot, ids_between
+from queuescaler.queues.redis.connections import Client
+from queuescaler.queues.streams.budget import Budget
+from queuescaler.queues.streams.marks import Bracket, Marks
+from queuescaler.queues.streams.snapshot import Snapshot, ids_between
 
 TOLERANCE = 0.01
 GLANCE = 4  # entries read at the cursor while `lag` can be believed

@@ -4,11 +4,11 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 
+from queuescaler.queues.redis.connections import TIMEOUT, Connections, Server
+from queuescaler.queues.redis.endpoint import Endpoint
+from queuescaler.queues.redis.errors import explain
+from queuescaler.queues.streams.stream import StreamSampler
 from queuescaler.scaling.sample import Problem, Reading, Share, UnmeasurableError
-from queuescaler.streams.connections import TIMEOUT, Connections, Server
-from queuescaler.streams.endpoint import Endpoint
-from queuescaler.streams.errors import explain
-from queuescaler.streams.stream import StreamSampler
 
 LOOK_UP_EVERY = 300.0  # seconds between looks at the Secrets
 LOOK_UP_WHEN_FAILING = 10.0

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from queuescaler.schema import Duration, Model, Rule, lasting, matching
+from queuescaler.resource.schema import Duration, Model, Rule, lasting, matching
 
 GROUP = "queuescaler.io"
 VERSION = "v1alpha1"

@@ -12,13 +12,14 @@ from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.exceptions import AuthenticationError, RedisError
 
+from queuescaler.queues.redis.endpoint import Endpoint
 from queuescaler.scaling.sample import Problem, UnmeasurableError
-from queuescaler.streams.endpoint import Endpoint
-from queuescaler.streams.snapshot import Client
 
 TIMEOUT = 5.0  # seconds for a whole reading
 SENTINEL_TIMEOUT = 1.0  # so that a silent sentinel leaves time for the next
 CONNECTIONS = 32  # per endpoint
+
+Client = Redis | RedisCluster
 
 
 class Server:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
+from queuescaler.resource.spec import Redis, SecretKey
 from queuescaler.scaling.sample import Problem, UnmeasurableError
-from queuescaler.spec import Redis, SecretKey
 
 REDIS_PORT = 6379
 SENTINEL_PORT = 26379

@@ -2,8 +2,9 @@
 
 from collections import Counter
 
+from queuescaler.queues.redis.connections import Client
+from queuescaler.queues.streams.snapshot import PENDING_PAGE, EntryId, Snapshot, pending_after
 from queuescaler.scaling.sample import Held
-from queuescaler.streams.snapshot import PENDING_PAGE, Client, EntryId, Snapshot, pending_after
 
 UNLISTED = ""  # the consumer of entries that were counted but not read
 

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import NoReturn, Protocol
 
+from queuescaler.resource.spec import Spec
+from queuescaler.runtime.schedules import Schedules
+from queuescaler.runtime.turnstile import Turnstile
 from queuescaler.scaling.decision import Decision, Estimates
 from queuescaler.scaling.sample import Fleet, Reading, Sample, Unknown, UnmeasurableError
 from queuescaler.scaling.scaler import Scaler
 from queuescaler.scaling.settings import Guesses, Settings
-from queuescaler.schedules import Schedules
-from queuescaler.spec import Spec
-from queuescaler.turnstile import Turnstile
 
 log = logging.getLogger(__name__)
 

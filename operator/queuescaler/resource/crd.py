@@ -4,8 +4,8 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from queuescaler.spec import GROUP, KIND, PLURAL, VERSION, CheckedSpec
-from queuescaler.status import Status
+from queuescaler.resource.spec import GROUP, KIND, PLURAL, VERSION, CheckedSpec
+from queuescaler.resource.status import Status
 
 LONGEST_NAME = 63  # it becomes a label value
 

@@ -3,16 +3,15 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from redis.asyncio import Redis, RedisCluster
+from redis.asyncio import RedisCluster
 from redis.exceptions import AskError
 
+from queuescaler.queues.redis.connections import Client
+from queuescaler.queues.redis.errors import TOO_OLD
 from queuescaler.scaling.sample import Problem, UnmeasurableError
-from queuescaler.streams.errors import TOO_OLD
 
 PENDING_PAGE = 500
 FOREVER = 1e9  # seconds
-
-Client = Redis | RedisCluster
 
 
 class EntryId(NamedTuple):

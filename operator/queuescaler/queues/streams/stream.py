@@ -3,11 +3,12 @@
 import bisect
 from dataclasses import dataclass
 
+from queuescaler.queues.redis.connections import Client
+from queuescaler.queues.streams import snapshot as snapshots
+from queuescaler.queues.streams.holders import Holders
+from queuescaler.queues.streams.snapshot import Snapshot, Window
+from queuescaler.queues.streams.waiting import Count, WaitingCounter, plain_count
 from queuescaler.scaling.sample import Reading
-from queuescaler.streams import snapshot as snapshots
-from queuescaler.streams.holders import Holders
-from queuescaler.streams.snapshot import Client, Snapshot, Window
-from queuescaler.streams.waiting import Count, WaitingCounter, plain_count
 
 EARLIEST_TIME = 1_500_000_000  # 2017, before streams existed: an earlier id is a counter
 CLOCK_SKEW = 60.0  # seconds by which a producer's own ids may be ahead of the server

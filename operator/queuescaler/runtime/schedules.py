@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
-from queuescaler.spec import Schedule
+from queuescaler.resource.spec import Schedule
 
 NEVER = datetime.max.replace(tzinfo=UTC)
 

@@ -3,7 +3,7 @@
 import bisect
 from typing import NamedTuple
 
-from queuescaler.streams.snapshot import EntryId, Snapshot
+from queuescaler.queues.streams.snapshot import EntryId, Snapshot
 
 MOST_MARKS = 512
 SPACING = 100  # entries between the marks that a scan leaves

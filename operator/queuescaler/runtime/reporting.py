@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from queuescaler.durations import show
-from queuescaler.loop import Report
+from queuescaler.resource.durations import show
+from queuescaler.resource.status import Condition, PressureStatus, Status, StreamStatus
+from queuescaler.runtime.loop import Report
 from queuescaler.scaling.decision import Estimates, Pressure, rounded
 from queuescaler.scaling.sample import Reading, Unknown
-from queuescaler.status import Condition, PressureStatus, Status, StreamStatus
 
 STALE_AFTER = 30.0  # seconds past the moment when the next sample was due
 

@@ -1,0 +1,1 @@
+"""Reads queues, and never writes to them."""

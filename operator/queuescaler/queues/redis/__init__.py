@@ -1,0 +1,1 @@
+"""Finds a Redis and connects to it."""

@@ -1,0 +1,1 @@
+"""Samples Redis Streams. It keeps no message body."""
