@@ -1,0 +1,43 @@
+"""QueueScaler in the world: it samples, asks the real core, and applies the answer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from queuescaler.scaling.decision import Decision
+from queuescaler.scaling.sample import Sample
+from queuescaler.scaling.settings import Guesses, Settings
+from queuescaler.simulation.core import Core
+from queuescaler.simulation.hpa import SYNC_SECONDS, within_tolerance
+from queuescaler.simulation.world import World
+
+
+@dataclass(frozen=True, slots=True)
+class QueueScaler:
+    hints: Guesses | None = None
+    interval: float = 2.0
+    through_hpa: bool = True  # most scale-downs then wait for the HPA's next sync
+    on_decision: Callable[[Sample, Decision], None] | None = None
+
+    def attach(self, world: World, settings: Settings) -> None:
+        core = Core(self.hints)
+        desired = world.replicas
+
+        def turn() -> None:
+            nonlocal desired
+            sample = Sample(world.now, world.reading(), world.fleet())
+            decision = core.decide(settings, sample)
+            desired = decision.replicas
+            if not (self.through_hpa and _left_to_the_hpa(decision, world.replicas)):
+                world.cluster.scale(desired, decision.busy_pods)
+            if self.on_decision:
+                self.on_decision(sample, decision)
+
+        world.timers.every(self.interval, turn)
+        if self.through_hpa:
+            world.timers.every(SYNC_SECONDS, lambda: world.cluster.scale(desired))
+
+
+def _left_to_the_hpa(decision: Decision, replicas: int) -> bool:
+    """The operator writes the rest itself: a rise, zero, a step that the HPA would ignore, and sparing busy pods."""
+    desired = decision.replicas
+    return 0 < desired < replicas and not within_tolerance(desired, replicas) and not decision.busy_pods

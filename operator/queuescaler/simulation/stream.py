@@ -1,0 +1,80 @@
+"""A stream with one consumer group: what waits, what is pending, and the running totals."""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from queuescaler.simulation.behaviour import Behaviour
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    sequence: int  # from 1, in order of arrival
+    arrived_at: float
+    size: float
+    begun: bool = False  # its wait is over, even if that job is killed
+    consumer: str = ""
+    delivered_at: float = 0.0
+    renewed_at: float = 0.0
+    renew_every: float | None = None  # while a live pod holds it
+
+    def last_renewal(self, now: float) -> float:
+        """Worked out when asked for, which spares a timer for each entry."""
+        if self.renew_every is None:
+            return self.renewed_at
+        return now - (now - self.delivered_at) % self.renew_every
+
+    def stop_renewing(self, now: float) -> None:
+        self.renewed_at, self.renew_every = self.last_renewal(now), None
+
+
+class PendingEntry(NamedTuple):
+    """XPENDING shows only the time since `renewed_at`. `delivered_at` is the truth that a renewal hides."""
+
+    sequence: int
+    arrived_at: float
+    consumer: str
+    delivered_at: float  # to this consumer
+    renewed_at: float  # `delivered_at`, if it was never renewed
+
+
+class Stream:
+    def __init__(self, behaviour: Behaviour) -> None:
+        self._behaviour = behaviour
+        self.waiting: deque[Entry] = deque()
+        self.claimable: deque[Entry] = deque()  # pending for a dead pod, and idle for long enough
+        self.pending: dict[int, Entry] = {}  # by sequence, in that order
+        self.added = self.trimmed = self.trimmed_with_proof = 0
+
+    def add(self, now: float, size: float) -> None:
+        self.added += 1
+        self.waiting.append(Entry(self.added, now, size))
+        while len(self.waiting) > self._behaviour.max_length:
+            self.waiting.popleft()
+            self.trimmed += 1
+            self.trimmed_with_proof += self._behaviour.proves_losses
+
+    def read(self, now: float, consumer: str, count: float, into: deque[Entry]) -> None:
+        """Takes up to `count` entries: a dead pod's if there are any, and otherwise new ones."""
+        source = self.claimable or self.waiting
+        for _ in range(int(min(count, len(source)))):
+            entry = source.popleft()
+            entry.consumer, entry.renew_every = consumer, self._behaviour.renew_every
+            entry.delivered_at = entry.renewed_at = now
+            into.append(entry)
+            if not self._behaviour.noack:
+                self.pending[entry.sequence] = entry
+
+    def acknowledge(self, entry: Entry) -> None:
+        self.pending.pop(entry.sequence, None)
+
+    def add_abandoned(self, consumer: str, delivered_at: float) -> None:
+        """An entry that was delivered earlier, and that no one will acknowledge or claim."""
+        self.added += 1
+        self.pending[self.added] = Entry(self.added, delivered_at, 0, True, consumer, delivered_at, delivered_at)
+
+    def pending_entries(self, now: float) -> list[PendingEntry]:
+        return [
+            PendingEntry(entry.sequence, entry.arrived_at, entry.consumer, entry.delivered_at, entry.last_renewal(now))
+            for entry in self.pending.values()
+        ]
