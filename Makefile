@@ -2,14 +2,13 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-REFEREE ?= ../shared/referee
 E2E := pytest -v --tb=short --durations=0 --durations-min=30
 
-.PHONY: help test quick lint unit e2e demo demo-local generate bench pin redis prometheus
+.PHONY: help test quick lint unit e2e demo demo-local generate bench bench-decisions pin redis prometheus
 .NOTPARALLEL:
 
 help:  ## List these targets
-	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' Makefile
+	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' Makefile
 
 test: lint unit e2e  ## Everything, the cluster tests included
 
@@ -40,12 +39,11 @@ demo: .venv/installed  ## Watch a burst being drained on a real cluster
 demo-local: .venv/installed redis  ## The same in a minute, with local processes and no cluster
 	@python -m demo.on_this_machine
 
-bench: .venv/installed redis  ## The figures of docs/benchmarks.md; about 45 minutes
-ifneq ($(wildcard $(REFEREE)),)
-	-$(REFEREE)/referee.py  # it fails while any scenario is late, and one is
-	-$(REFEREE)/referee.py --scenarios benchmarks/scenarios.toml
-	e2e/cluster/with-cluster python -m benchmarks.step_on_cluster $(REFEREE)
-endif
+bench-decisions: .venv/installed  ## Simulated workloads, beside KEDA; ARGS=--no-grid is quicker, ARGS=--help says more
+	python -m benchmarks.decisions $(ARGS)
+
+bench: .venv/installed redis bench-decisions  ## The figures of docs/benchmarks.md; about 45 minutes
+	e2e/cluster/with-cluster python -m benchmarks.step_on_cluster
 	python -m benchmarks.sampler
 	python -m benchmarks.backpressure
 	e2e/cluster/with-cluster python -m benchmarks.operator_at_scale

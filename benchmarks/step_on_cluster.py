@@ -1,9 +1,8 @@
-"""Checks the referee against reality: the same messages, on a real cluster and in the simulator.
+"""Checks the simulator against reality: the same messages, on a real cluster and in the simulator.
 
-Usage, under e2e/cluster/with-cluster: python -m benchmarks.step_on_cluster REFEREE_DIRECTORY
+Usage, under e2e/cluster/with-cluster: python -m benchmarks.step_on_cluster
 """
 
-import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -13,19 +12,18 @@ from statistics import fmean
 
 from e2e.harness import kube, release
 from e2e.harness.app import STREAM, WORKER, App
+from queuescaler.scaling.settings import Settings
+from queuescaler.simulation.behaviour import Behaviour
+from queuescaler.simulation.queue_scaler import QueueScaler
+from queuescaler.simulation.scenario import Scenario, prepare
+from queuescaler.simulation.score import score_of
+from queuescaler.simulation.traffic import Traffic
 
-sys.path.insert(0, sys.argv[1])
-from scalers import queuescaler
-from workload import Scenario, messages
-from world import World
-
+SETTINGS = Settings(drain_time=30, max_replicas=100)
 STEP = Scenario(
-    "short-step",
-    drain_time=30,
-    max_replicas=100,
+    settings=SETTINGS,
     initial_replicas=3,
-    rate=[(0, 5), (60, 5), (60, 20), (180, 20), (180, 5), (260, 5)],
-    work=[(0, 0.5)],
+    traffic=Traffic(rate=[(0, 5), (60, 5), (60, 20), (180, 20), (180, 5), (260, 5)], work=[(0, 0.5)]),
 )
 END = 290
 SEEDS = (1, 101, 201)
@@ -33,16 +31,16 @@ SEEDS = (1, 101, 201)
 
 def score(sent, waits, pod_seconds, starts):
     assert len(waits) == len(sent)
-    late = 100 * fmean(wait > STEP.drain_time for wait in waits)
+    late = 100 * fmean(wait > SETTINGS.drain_time for wait in waits)
     return late, pod_seconds / sum(work for _, work in sent), starts, fmean(waits), max(waits)
 
 
 def on_cluster(scenario):
-    sent = messages(scenario)
+    sent = list(scenario.traffic.messages(scenario.seed))
     with closing(App()) as app:
         app.start_redis()
         app.start_workers(scenario.initial_replicas)
-        app.apply_scaler(drainTime=f"{scenario.drain_time}s", maxReplicas=scenario.max_replicas)
+        app.apply_scaler(drainTime=f"{SETTINGS.drain_time}s", maxReplicas=SETTINGS.max_replicas)
         app.wait_for_condition("Ready", "True")
         started = time.monotonic()
 
@@ -62,16 +60,11 @@ def on_cluster(scenario):
         return score(sent, waits, pod_seconds, len(names) - scenario.initial_replicas), app.status()["startupSeconds"]
 
 
-def simulated(scenario, *, keep_initial):
-    sent = messages(scenario)
-    world = World(scenario, sent)
-    with queuescaler([sys.executable, "-m", "queuescaler", "replay"], scenario) as scaler:
-        if keep_initial:  # the referee starts from 0, and so drops to minReplicas before the first sample
-            scaler.wanted = scenario.initial_replicas
-        while world.now < END:
-            world.run_until(world.now + 1)
-            world.scale(max(1, scaler.replicas(world)))
-    return score(sent, world.waits, world.pod_seconds + sum(END - pod.created for pod in world.pods), world.starts)
+def simulated(scenario):
+    world = prepare(scenario, QueueScaler())
+    world.run_until(END)
+    result = score_of(world)
+    return 100 * result.late, result.cost, result.starts, result.mean_wait, result.longest_wait
 
 
 def main():
@@ -81,13 +74,10 @@ def main():
     with ThreadPoolExecutor(len(SEEDS)) as pool:
         real, startups = zip(*pool.map(on_cluster, scenarios), strict=True)
     startup = fmean(startups)
-    model, corrected = (
-        [simulated(replace(scenario, startup=startup), keep_initial=keep) for scenario in scenarios]
-        for keep in (False, True)
-    )
+    model = [simulated(replace(scenario, behaviour=Behaviour(startup=startup))) for scenario in scenarios]
     print(f"Mean of {len(SEEDS)} seeds. Pods took {startup:.1f} s to start, which the simulator was told.")
     print(f"{'':10}" + "".join(f"{title:>10}" for title in ("late %", "cost", "starts", "mean wait", "longest")))
-    for title, scores in (("cluster", real), ("simulated", model), ("corrected", corrected)):
+    for title, scores in (("cluster", real), ("simulated", model)):
         print(f"{title:10}" + "".join(f"{fmean(column):10.2f}" for column in zip(*scores, strict=True)))
 
 
