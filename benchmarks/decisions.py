@@ -5,6 +5,7 @@ QueueScaler is told the drain time and the replica bounds. The tuned KEDA is pic
 
 import argparse
 import math
+import signal
 import tomllib
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -159,6 +160,7 @@ def main() -> None:
     options = parser.parse_args()
     chosen = {name: scenarios[name] for name in options.only or scenarios}
     if options.trace:
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # a trace is long, and is often piped into `head`
         for name, scenario in chosen.items():
             trace(name, scenario)
     else:
