@@ -33,6 +33,24 @@ async def test_deleting_after_the_ack_changes_nothing(server):
         assert change(before, await sampler.read()) == (0, 40, 0)
 
 
+async def test_workers_that_delete_and_never_acknowledge_move_the_cursor_and_complete_nothing(any_server):
+    client = any_server.client
+    create(client)
+    add(client, 300)
+    async with sampling(any_server.url) as sampler:
+        first = await sampler.read()
+        for step in range(1, 13):
+            add(client, 50)
+            client.xdel("jobs", *take(client, 70))
+            reading = await sampler.read()
+
+            assert (reading.waiting, reading.in_flight) == (300 - 20 * step, 70 * step)
+            assert change(first, reading) == (50 * step, 0, 0)
+            assert sum(held.entries for held in reading.held) == reading.in_flight
+            assert (reading.estimated, reading.overrun, reading.buffered) == (False, False, 0)
+            assert reading.oldest_age < 60
+
+
 async def test_noack_reads_are_completions(server):
     create(server.client)
     add(server.client, 10)

@@ -1,7 +1,7 @@
 import pytest
 
 from queuescaler.scaling.sample import Problem, UnmeasurableError
-from tests.support.streams import add, create, sampling, take
+from tests.support.streams import add, create, failure_of, sampling, take
 
 STREAMS = [{"name": "jobs"}, {"name": "urgent", "group": "runners"}, {"name": "later"}]
 
@@ -37,3 +37,12 @@ async def test_with_none_of_them_there_the_queue_is_unmeasurable(server):
     async with sampling(server.url, streams=STREAMS) as sampler:
         with pytest.raises(UnmeasurableError, match="'jobs' does not exist"):
             await sampler.read()
+
+
+@pytest.mark.parametrize("streams", [[{"name": "later"}], STREAMS], ids=["alone", "after missing streams"])
+async def test_a_stream_with_no_group_tells_its_length(server, streams):
+    add(server.client, 7, "later")
+
+    failure = await failure_of(sampling(server.url, streams=streams))
+
+    assert (failure.problem, failure.entries) == (Problem.GROUP_MISSING, 7)

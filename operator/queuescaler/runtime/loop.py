@@ -112,7 +112,7 @@ class Loop:
         try:
             queue = await self._queue.read()
         except UnmeasurableError as error:
-            queue = Unknown(error.problem, str(error))
+            queue = Unknown(error.problem, str(error), error.entries)
         read_at = time.monotonic()
         await self._turnstile.wait()
         sample = Sample(read_at, queue, await self._workload.observe(queue))

@@ -20,9 +20,9 @@ class Problem(StrEnum):
 class UnmeasurableError(Exception):
     """The message is shown to users, so it never quotes a credential or a server's reply."""
 
-    def __init__(self, problem: Problem, message: str) -> None:
+    def __init__(self, problem: Problem, message: str, entries: int = 0) -> None:
         super().__init__(message)
-        self.problem = problem
+        self.problem, self.entries = problem, entries
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,14 +31,21 @@ class Unknown:
 
     problem: Problem
     message: str
+    entries: int = 0  # the stream's length, if only its group is missing
 
 
 class Held(NamedTuple):
-    """Pending entries that one consumer was last given `seconds` ago."""
+    """Pending entries that one consumer was given `seconds` ago, however often it has renewed its lease since."""
 
     consumer: str
     seconds: float
     entries: int
+    renewed: float | None = None  # seconds since the lease was last renewed, if it ever was
+
+    @property
+    def idle(self) -> float:
+        """Seconds since the consumer last touched them. A restarted pod may renew entries older than itself."""
+        return self.seconds if self.renewed is None else self.renewed
 
 
 class Share(NamedTuple):
@@ -65,9 +72,14 @@ class Reading:
     estimated: bool = False  # `waiting` could not be counted exactly
     overrun: bool = False  # a trim reached what was waiting at the last reading, so `completed` may hide a loss
     shares: tuple[Share, ...] = ()
+    buffered: int = 0  # of `in_flight`, those that evidently wait in a worker's prefetch buffer
+    buffered_age: float | None = None  # since the oldest of them arrived; None if there is none, or ids are not times
 
     def held_longer_than(self, seconds: float) -> int:
         return sum(held.entries for held in self.held if held.seconds > seconds)
+
+    def idle_longer_than(self, seconds: float) -> int:
+        return sum(held.entries for held in self.held if held.idle > seconds)
 
 
 class Pod(NamedTuple):

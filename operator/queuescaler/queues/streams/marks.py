@@ -3,7 +3,8 @@
 import bisect
 from typing import NamedTuple
 
-from queuescaler.queues.streams.snapshot import EntryId, Snapshot
+from queuescaler.queues.streams.ids import EntryId
+from queuescaler.queues.streams.snapshot import Snapshot
 
 MOST_MARKS = 512
 SPACING = 100  # entries between the marks that a scan leaves

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 from queuescaler.queues.redis.connections import TIMEOUT, Connections, Server
 from queuescaler.queues.redis.endpoint import Endpoint
@@ -92,14 +92,15 @@ class Sampler:
     def _sum(self, results: list[Reading | UnmeasurableError]) -> Reading:
         readings = [result for result in results if isinstance(result, Reading)]
         if not readings:
-            assert isinstance(results[0], UnmeasurableError)
-            raise results[0]
+            # A stream with entries is the one to name, since it needs a worker now.
+            errors = [result for result in results if isinstance(result, UnmeasurableError)]
+            raise max(errors, key=lambda error: error.entries)
         epochs = [result.epoch if isinstance(result, Reading) else 0 for result in results]
         self._epoch, self._stream_epochs = self._epoch + (epochs != self._stream_epochs), epochs
         return Reading(
             waiting=sum(reading.waiting for reading in readings),
             in_flight=sum(reading.in_flight for reading in readings),
-            oldest_age=max((age for reading in readings if (age := reading.oldest_age) is not None), default=None),
+            oldest_age=_oldest(reading.oldest_age for reading in readings),
             arrived=sum(reading.arrived for reading in readings),
             completed=sum(reading.completed for reading in readings),
             lost=sum(reading.lost for reading in readings),
@@ -108,7 +109,13 @@ class Sampler:
             estimated=any(reading.estimated for reading in readings),
             overrun=any(reading.overrun for reading in readings),
             shares=tuple(map(_share, self._streams, results)),
+            buffered=sum(reading.buffered for reading in readings),
+            buffered_age=_oldest(reading.buffered_age for reading in readings),
         )
+
+
+def _oldest(ages: Iterable[float | None]) -> float | None:
+    return max((age for age in ages if age is not None), default=None)
 
 
 def _share(stream: StreamSampler, result: Reading | UnmeasurableError) -> Share:

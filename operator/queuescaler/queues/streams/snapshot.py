@@ -1,5 +1,6 @@
 """One stream and one group, as they stood at one instant. Bodies are weighed here, and go no further."""
 
+import bisect
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,28 +9,12 @@ from redis.exceptions import AskError
 
 from queuescaler.queues.redis.connections import Client
 from queuescaler.queues.redis.errors import TOO_OLD
+from queuescaler.queues.streams.deliveries import Pending
+from queuescaler.queues.streams.ids import EntryId
 from queuescaler.scaling.sample import Problem, UnmeasurableError
 
 PENDING_PAGE = 500
 FOREVER = 1e9  # seconds
-
-
-class EntryId(NamedTuple):
-    milliseconds: int
-    sequence: int
-
-    @classmethod
-    def parse(cls, text: bytes) -> "EntryId":
-        milliseconds, _, sequence = text.partition(b"-")
-        return cls(int(milliseconds), int(sequence))
-
-    def __str__(self) -> str:
-        return f"{self.milliseconds}-{self.sequence}"
-
-
-class Pending(NamedTuple):
-    consumer: str
-    idle: float  # seconds since it was last delivered
 
 
 class Window(NamedTuple):
@@ -60,6 +45,11 @@ class Snapshot:
     @property
     def removed(self) -> int:
         return self.added - self.length
+
+    @property
+    def past_cursor(self) -> list[EntryId]:
+        """The part of the tail that still waits. The tail was asked for by an earlier cursor."""
+        return self.tail[bisect.bisect_right(self.tail, self.cursor) :]
 
 
 async def take(client: Client, stream: str, group: str, window: Window | None = None) -> Snapshot:
@@ -126,7 +116,7 @@ def _find_group(info: Any, groups: Any, stream: str, group: str) -> Any:
     for found in groups:
         if found["name"] == group.encode():
             return found
-    raise UnmeasurableError(Problem.GROUP_MISSING, f"The stream {stream!r} has no group {group!r}.")
+    raise UnmeasurableError(Problem.GROUP_MISSING, f"The stream {stream!r} has no group {group!r}.", info["length"])
 
 
 def _ids(entries: Any) -> list[EntryId]:
@@ -140,7 +130,11 @@ def _largest(entries: Any) -> int:
 def _pending(rows: Any) -> list[Pending]:
     """An entry released with XNACK has no consumer and an idle time of -1: nobody is at work on it."""
     return [
-        Pending(row["consumer"].decode(errors="replace"), idle / 1000 if idle >= 0 else FOREVER)
+        Pending(
+            EntryId.parse(row["message_id"]),
+            row["consumer"].decode(errors="replace"),
+            idle / 1000 if idle >= 0 else FOREVER,
+        )
         for row in rows
         for idle in [row["time_since_delivered"]]
     ]

@@ -1,6 +1,5 @@
 """Turns one stream's snapshots into readings."""
 
-import bisect
 from dataclasses import dataclass
 
 from queuescaler.queues.redis.connections import Client
@@ -9,9 +8,6 @@ from queuescaler.queues.streams.holders import Holders
 from queuescaler.queues.streams.snapshot import Snapshot, Window
 from queuescaler.queues.streams.waiting import Count, WaitingCounter, plain_count
 from queuescaler.scaling.sample import Reading
-
-EARLIEST_TIME = 1_500_000_000  # 2017, before streams existed: an earlier id is a counter
-CLOCK_SKEW = 60.0  # seconds by which a producer's own ids may be ahead of the server
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +41,7 @@ class StreamSampler:
         if self._previous and _went_backwards(self._previous.snapshot, snapshot):
             self.start_over()
         now = _Counted(snapshot, await self._counter.count(client, snapshot))
-        held = await self._holders.read(client, snapshot)
+        holdings = await self._holders.read(client, snapshot)
 
         before, self._previous = self._previous, now
         if before and not before.count.improving:
@@ -63,9 +59,11 @@ class StreamSampler:
             completed=self._completed,
             lost=self._lost,
             epoch=self._epoch,
-            held=held,
+            held=holdings.held,
             estimated=not now.count.exact,
             overrun=before is not None and _overrun(before, now),
+            buffered=holdings.buffered,
+            buffered_age=holdings.buffered_age,
         )
 
     async def _snapshot(self, client: Client) -> Snapshot:
@@ -88,11 +86,8 @@ def _went_backwards(before: Snapshot, after: Snapshot) -> bool:
 
 def _oldest_age(snapshot: Snapshot) -> float | None:
     assert snapshot.first
-    past_cursor = snapshot.tail[bisect.bisect_right(snapshot.tail, snapshot.cursor) :]
     # Workers that outran the whole tail between two round trips are so fast that the cursor's own age will do.
-    oldest = past_cursor[0] if past_cursor else max(snapshot.first, snapshot.cursor)
-    added_at = oldest.milliseconds / 1000
-    return max(0, snapshot.now - added_at) if EARLIEST_TIME < added_at < snapshot.now + CLOCK_SKEW else None
+    return min(snapshot.past_cursor, default=max(snapshot.first, snapshot.cursor)).age(snapshot.now)
 
 
 def _lost_between(before: _Counted, after: _Counted) -> int:

@@ -33,7 +33,7 @@ def _exact_count(snapshot: Snapshot) -> int | None:
     if (waiting := plain_count(snapshot)) is not None:
         return waiting
     if snapshot.tail and snapshot.tail[-1] == snapshot.last:
-        return len(snapshot.tail) - bisect.bisect_right(snapshot.tail, snapshot.cursor)
+        return len(snapshot.past_cursor)
     if snapshot.head and snapshot.head[-1] >= snapshot.cursor:
         return snapshot.length - bisect.bisect_right(snapshot.head, snapshot.cursor)
     return None
@@ -97,12 +97,11 @@ class WaitingCounter:
 
     def _bracket(self, snapshot: Snapshot) -> Bracket:
         """The marks' answer, held within what the windows prove."""
-        tail, found = snapshot.tail, self._marks.bracket(snapshot)
-        passed = bisect.bisect_right(tail, snapshot.cursor)
+        tail, found = snapshot.past_cursor, self._marks.bracket(snapshot)
         if tail and tail[-1] >= found.above.entry:  # what lies between the cursor and the next mark is in sight
-            count = snapshot.added - found.above.position + bisect.bisect_right(tail, found.above.entry) - passed
+            count = snapshot.added - found.above.position + bisect.bisect_right(tail, found.above.entry)
             found = Bracket(count, count, count, found.above)
-        at_least, at_most = len(tail) - passed + 1, snapshot.length - len(snapshot.head)
+        at_least, at_most = len(tail) + 1, snapshot.length - len(snapshot.head)
         least, likely, most = (min(max(count, at_least), at_most) for count in found[:3])
         return Bracket(least, likely, most, found.above)
 
