@@ -46,6 +46,7 @@ def test_each_answer_comes_before_the_next_sample_is_sent(manifest):
         (line(2, waiting=-1), "waiting: Input should be greater than or equal to 0"),
         (line(2, inFlight="many"), "inFlight: Input should be a valid integer"),
         (line(2, time=float("nan")), "time: Input should be a finite number"),
+        (line(2, renewedSeconds=[1]), "one item for each row of held"),
         (line(0), "time goes back"),
         ("[" * 100_000, "recursion"),
     ],
@@ -83,6 +84,22 @@ def test_a_recording_in_format_1_opens_whole():
 def test_what_is_written_is_read_back_the_same():
     for sample in map(recording.from_line, FORMAT_1.read_text().splitlines()):
         assert recording.from_line(recording.to_line(sample, sample.time)) == sample
+
+
+@pytest.mark.parametrize(
+    "queue",
+    [
+        Reading(0, 7, None, 9, 2, held=(Held("a", 3, 6), Held("b", 600, 1, renewed=0)), buffered=5, buffered_age=31.5),
+        Unknown(Problem.GROUP_MISSING, "The stream 'jobs' has no group 'workers'.", entries=12),
+    ],
+    ids=["buffers and renewals", "entries with no group"],
+)
+def test_optional_keys_are_read_back_the_same(queue):
+    sample = Sample(62, queue, Fleet(2, 2))
+    written = recording.to_line(sample, sample.time)
+
+    assert recording.from_line(written) == sample
+    assert all(len(row) == 3 for row in json.loads(written).get("held", []))
 
 
 def test_plot(manifest, tmp_path):

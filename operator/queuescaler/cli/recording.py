@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 from pydantic.alias_generators import to_camel
 
 from queuescaler.cli.common import fail
@@ -38,6 +38,7 @@ class _Line(BaseModel):
 class _Unmeasured(_Line):
     problem: Problem
     message: str = ""
+    entries: Count = 0
 
 
 class _Measured(_Line):
@@ -52,6 +53,27 @@ class _Measured(_Line):
     estimated: bool = False
     overrun: bool = False
     held: list[tuple[str, Seconds, Count]] = []
+    renewed_seconds: list[Seconds | None] = []  # a key of its own, since a longer row would break older readers
+    buffered: Count = 0
+    buffered_age_seconds: Seconds | None = None
+
+    @field_validator("renewed_seconds")
+    @classmethod
+    def _match_held(cls, renewed: list[float | None], info: ValidationInfo) -> list[float | None]:
+        if renewed and len(renewed) != len(info.data.get("held", renewed)):
+            raise ValueError("must have one item for each row of held")
+        return renewed
+
+    def reading(self) -> Reading:
+        renewals = self.renewed_seconds or [None] * len(self.held)
+        same_names = {"waiting", "in_flight", "arrived", "completed", "lost", "epoch", "estimated", "overrun"}
+        return Reading(
+            oldest_age=self.oldest_age_seconds,
+            held=tuple(Held(*row, renewed) for row, renewed in zip(self.held, renewals, strict=True)),
+            buffered=self.buffered,
+            buffered_age=self.buffered_age_seconds,
+            **self.model_dump(include=same_names),
+        )
 
 
 def from_line(line: str) -> Sample:
@@ -59,16 +81,9 @@ def from_line(line: str) -> Sample:
     fields = json.loads(line)
     if isinstance(fields, dict) and fields.get("problem"):
         failed = _Unmeasured.model_validate(fields)
-        return Sample(failed.time, Unknown(failed.problem, failed.message), failed.fleet())
+        return Sample(failed.time, Unknown(failed.problem, failed.message, failed.entries), failed.fleet())
     row = _Measured.model_validate(fields)
-    reading = Reading(
-        oldest_age=row.oldest_age_seconds,
-        held=tuple(Held(*held) for held in row.held),
-        **row.model_dump(
-            include={"waiting", "in_flight", "arrived", "completed", "lost", "epoch", "estimated", "overrun"}
-        ),
-    )
-    return Sample(row.time, reading, row.fleet())
+    return Sample(row.time, row.reading(), row.fleet())
 
 
 def to_line(sample: Sample, at: float) -> str:
@@ -80,7 +95,8 @@ def to_line(sample: Sample, at: float) -> str:
         "oldestPodAgeSeconds": fleet.oldest_pod_age,
     }
     if isinstance(queue, Unknown):
-        return json.dumps(common | {"problem": queue.problem, "message": queue.message})
+        return json.dumps(common | {"problem": queue.problem, "message": queue.message, "entries": queue.entries})
+    renewals = [held.renewed for held in queue.held]
     return json.dumps(
         common
         | {
@@ -94,8 +110,11 @@ def to_line(sample: Sample, at: float) -> str:
             "epoch": queue.epoch,
             "estimated": queue.estimated,
             "overrun": queue.overrun,
-            "held": queue.held,
+            "held": [(held.consumer, held.seconds, held.entries) for held in queue.held],
+            "buffered": queue.buffered,
+            "bufferedAgeSeconds": queue.buffered_age,
         }
+        | ({"renewedSeconds": renewals} if any(each is not None for each in renewals) else {})
     )
 
 
