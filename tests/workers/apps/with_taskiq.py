@@ -1,9 +1,11 @@
 import asyncio
+import json
+import os
 
 from job import URL, job, send_for_each_line
 from taskiq_redis import RedisStreamBroker
 
-broker = RedisStreamBroker(URL)
+broker = RedisStreamBroker(URL, **json.loads(os.environ.get("STREAM_OPTIONS", "{}")))
 task = broker.register_task(job, "job")
 
 
