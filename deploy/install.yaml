@@ -566,12 +566,15 @@ spec:
               inFlight:
                 type: integer
                 description: Messages handed to a worker and not yet acknowledged.
+              prefetched:
+                type: integer
+                description: Messages in flight that evidently wait in a worker's buffer, and have not been begun.
               abandoned:
                 type: integer
                 description: Messages in flight that were last delivered before every present pod started.
               oldestAgeSeconds:
                 type: number
-                description: How long the oldest waiting message has waited.
+                description: How long the oldest message has waited, in the stream or in a worker's buffer.
               oldestAge:
                 type: string
                 description: The same, as text.
@@ -613,7 +616,28 @@ spec:
                 description: Messages that one busy pod holds at once, if more than one.
               startupSeconds:
                 type: number
-                description: How long a new pod takes to become ready.
+                description: How long it takes until a new pod is at work.
+              downstreamLimit:
+                properties:
+                  replicas:
+                    description: The pods that the fleet is held to.
+                    type: integer
+                  triedReplicas:
+                    description: The pods that did no more.
+                    type: integer
+                  throughput:
+                    description: Messages per second that those did.
+                    type: number
+                  uncrowdedRate:
+                    description: Messages per second that one pod did while there were few.
+                    type: number
+                required:
+                - replicas
+                - triedReplicas
+                - throughput
+                - uncrowdedRate
+                type: object
+                description: Present while more pods are known to do no more work.
               pressure:
                 properties:
                   state:
@@ -637,7 +661,7 @@ spec:
                 description: When the figures here were taken.
               reason:
                 type: string
-                description: The rule that had the last word.
+                description: What set the count.
               message:
                 type: string
                 description: The sum, as a sentence.

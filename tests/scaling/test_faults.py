@@ -6,23 +6,21 @@ import pytest
 
 from queuescaler.scaling.decision import Reason, Trouble
 from queuescaler.scaling.sample import Problem, Unknown
-from queuescaler.scaling.scaler import Scaler
-from queuescaler.scaling.settings import Guesses
-from tests.support.world import MINUTES, World, counts, troubles
+from tests.support.timeline import MINUTES, Timeline, counts, troubles
 
 UNREACHABLE = Unknown(Problem.REDIS_UNREACHABLE, "")
 
 
-def settled(**settings):
-    world = World(replicas=9, **settings)
+def settled(seed, **settings):
+    world = Timeline(seed, replicas=9, **settings)
     world.run(10 * MINUTES, rate=7.5)
     assert world.replicas in (8, 9)
     return world
 
 
-@pytest.mark.parametrize("fault", [{"job": math.inf}, {"consuming": False}], ids=["hung in a job", "not reading"])
-def test_ready_workers_that_finish_nothing_are_stalled_and_not_multiplied(fault):
-    world = settled().set(**fault)
+@pytest.mark.parametrize("fault", [{"job": math.inf}, {"reading": False}], ids=["hung in a job", "not reading"])
+def test_ready_workers_that_finish_nothing_are_stalled_and_not_multiplied(seed, fault):
+    world = settled(seed).set(**fault)
 
     decisions = world.run(30 * MINUTES, rate=7.5)
 
@@ -31,41 +29,44 @@ def test_ready_workers_that_finish_nothing_are_stalled_and_not_multiplied(fault)
     assert world.last.estimates.service_rate > 0.5
 
 
-@pytest.mark.parametrize("fault", [{"job": math.inf}, {"consuming": False}], ids=["hung in a job", "not reading"])
-def test_workers_that_never_finished_anything_are_stalled_too(fault):
-    world = World().set(**fault)
+@pytest.mark.parametrize(
+    ("fault", "most"), [({"job": math.inf}, 16), ({"reading": False}, 4)], ids=["hung in a job", "not reading"]
+)
+def test_workers_that_never_finished_anything_are_stalled_too(seed, fault, most):
+    """While each new pod takes a message, and maxReplicas could keep up, hung jobs look just like long ones."""
+    world = Timeline(seed).set(**fault)
 
     decisions = world.run(30 * MINUTES, rate=5)
 
-    assert max(counts(decisions)) <= 4
+    assert max(counts(decisions)) <= most
     assert world.last.alarm.trouble is Trouble.WORKERS_STALLED
 
 
-def test_the_only_pod_being_caught_in_one_very_long_job_does_not_stop_the_rest():
-    world = World()
+def test_the_only_pod_being_caught_in_one_very_long_job_does_not_stop_the_rest(seed):
+    world = Timeline(seed)
     world.run(10 * MINUTES, rate=0.5)
     world.run(10)
-    world.send(1)
+    world.burst(1)
     world.set(job=30 * MINUTES).run(2)
 
     world.set(job=1).run(10 * MINUTES, rate=0.5)
 
     assert len(world.waits) > 0.9 * world.arrived
-    assert max(world.waits) < 3 * MINUTES, "late, but not by the half hour that the job takes"
+    assert max(world.waits) < 90, "late, but not by the half hour that the job takes"
 
 
-def test_after_a_stall_the_backlog_is_drained():
-    world = settled()
-    world.set(consuming=False).run(3 * MINUTES, rate=7.5)
+def test_after_a_stall_the_backlog_is_drained(seed):
+    world = settled(seed)
+    world.set(reading=False).run(3 * MINUTES, rate=7.5)
 
-    world.set(consuming=True).run(3 * MINUTES, rate=7.5)
+    world.set(reading=True).run(3 * MINUTES, rate=7.5)
 
     assert len(world.waiting) < 100
     assert world.last.alarm is None
 
 
-def test_jobs_that_suddenly_take_ten_minutes_look_stalled_only_until_that_is_learned():
-    world = World(replicas=2, drain_time=30 * MINUTES)
+def test_jobs_that_suddenly_take_ten_minutes_look_stalled_only_until_that_is_learned(seed):
+    world = Timeline(seed, replicas=2, drain_time=30 * MINUTES)
     world.run(10 * MINUTES, rate=1)
 
     decisions = world.set(job=10 * MINUTES).run(240 * MINUTES, rate=0.02)  # 290 jobs bound the error at 22%
@@ -74,8 +75,8 @@ def test_jobs_that_suddenly_take_ten_minutes_look_stalled_only_until_that_is_lea
     assert world.last.estimates.service_rate == pytest.approx(1 / 600, rel=0.25)
 
 
-def test_pods_that_never_become_ready_are_not_followed_by_more():
-    world = settled().set(startup=math.inf)
+def test_pods_that_never_become_ready_are_not_followed_by_more(seed):
+    world = settled(seed).set(startup=math.inf)
 
     decisions = world.run(30 * MINUTES, rate=15)
 
@@ -84,9 +85,9 @@ def test_pods_that_never_become_ready_are_not_followed_by_more():
     assert world.last.alarm.trouble is Trouble.PODS_NOT_READY
 
 
-def test_one_pod_that_never_becomes_ready_does_not_block_the_rest():
-    world = settled()
-    world.pods[0].ready_at = math.inf
+def test_one_pod_that_never_becomes_ready_does_not_block_the_rest(seed):
+    world = settled(seed)
+    world.cluster.make_unready(world.pods[0], math.inf)
     world.run(15 * MINUTES, rate=7.5)
 
     world.run(10 * MINUTES, rate=25)
@@ -95,8 +96,8 @@ def test_one_pod_that_never_becomes_ready_does_not_block_the_rest():
     assert max(each.estimates.startup or 0 for each in world.decisions) < 30
 
 
-def test_a_downstream_limit_sends_the_fleet_back_to_the_knee_and_is_tried_again_later():
-    world = settled().set(downstream_slots=12)
+def test_a_downstream_limit_sends_the_fleet_back_to_the_knee_and_is_tried_again_later(seed):
+    world = settled(seed).set(downstream_slots=12)
 
     decisions = world.run(8 * MINUTES, rate=16)
 
@@ -108,16 +109,17 @@ def test_a_downstream_limit_sends_the_fleet_back_to_the_knee_and_is_tried_again_
     assert len(world.waiting) < 300
 
 
-def test_an_entry_left_by_a_dead_consumer_is_abandoned_and_adds_no_replicas():
-    world, control = settled(), settled()
-    world.left_pending = [-5000]
+def test_an_entry_left_by_a_dead_consumer_is_abandoned_and_adds_no_replicas(seed):
+    world, control = settled(seed), settled(seed)
+    world.leave_pending(1, delivered_at=-5000)
 
     assert counts(world.run(10 * MINUTES, rate=7.5)) == counts(control.run(10 * MINUTES, rate=7.5))
     assert world.last.abandoned == 1
 
 
-def test_abandoned_entries_keep_one_pod_awake_and_no_more():
-    world = World(replicas=0, min_replicas=0, service_rate=1 / 600).set(left_pending=[-5000] * 20)
+def test_abandoned_entries_keep_one_pod_awake_and_no_more(seed):
+    world = Timeline(seed, replicas=0, min_replicas=0, service_rate=1 / 600)
+    world.leave_pending(20, delivered_at=-5000)
 
     decisions = world.run(60 * MINUTES)
 
@@ -125,9 +127,9 @@ def test_abandoned_entries_keep_one_pod_awake_and_no_more():
     assert not troubles(decisions)
 
 
-def test_failed_messages_that_stay_pending_do_not_spoil_the_service_rate():
-    world = settled()
-    world.left_pending = [world.now] * 50
+def test_failed_messages_that_stay_pending_do_not_spoil_the_service_rate(seed):
+    world = settled(seed)
+    world.leave_pending(50, delivered_at=world.now, consumer=world.pods[0].name)
 
     world.run(15 * MINUTES, rate=7.5)
 
@@ -139,15 +141,15 @@ def test_failed_messages_that_stay_pending_do_not_spoil_the_service_rate():
 @pytest.mark.parametrize(
     "upset",
     [
-        lambda world: world.set(arrived=0, completed=0),
+        lambda world: world.reset_counters(),
         lambda world: world.run(10 * MINUTES, rate=7.5, sampled=False),
-        lambda world: world.set(scaler=Scaler(Guesses())),
-        lambda world: world.set(scaler=Scaler(Guesses(service_rate=1))),
+        lambda world: world.core.restart(),
+        lambda world: world.core.fail_over(),
     ],
     ids=["counters reset", "a 10-minute gap", "a restart", "a restart with a status"],
 )
-def test_a_break_in_the_samples_gives_no_false_burst_and_no_scale_down_on_an_empty_history(upset):
-    world = settled()
+def test_a_break_in_the_samples_gives_no_false_burst_and_no_scale_down_on_an_empty_history(seed, upset):
+    world = settled(seed)
     before = world.replicas
 
     upset(world)
@@ -156,8 +158,8 @@ def test_a_break_in_the_samples_gives_no_false_burst_and_no_scale_down_on_an_emp
     assert set(counts(world.run(5 * MINUTES, rate=7.5))) <= {7, 8, 9}
 
 
-def test_unknown_is_never_zero():
-    world = settled(min_replicas=0)
+def test_unknown_is_never_zero(seed):
+    world = settled(seed, min_replicas=0)
     before = world.replicas
 
     for _ in range(300):
@@ -168,8 +170,8 @@ def test_unknown_is_never_zero():
 
 
 @pytest.mark.parametrize("fallback", [0, 3])
-def test_fallback_replicas_apply_after_30_seconds_even_from_zero(fallback):
-    world = World(replicas=0, min_replicas=0, fallback_replicas=fallback)
+def test_fallback_replicas_apply_after_30_seconds_even_from_zero(seed, fallback):
+    world = Timeline(seed, replicas=0, min_replicas=0, fallback_replicas=fallback)
 
     for _ in range(16):
         world.run(2, sampled=False)
@@ -179,8 +181,8 @@ def test_fallback_replicas_apply_after_30_seconds_even_from_zero(fallback):
 
 
 @pytest.mark.parametrize("shows_losses", [True, False], ids=["with proof", "with none"])
-def test_trimmed_messages_are_not_completions(shows_losses):
-    world = settled().set(cap=60, shows_losses=shows_losses)
+def test_trimmed_messages_are_not_completions(seed, shows_losses):
+    world = settled(seed).set(max_length=60, proves_losses=shows_losses)
 
     decisions = world.run(5 * MINUTES, rate=30)
     lost = world.lost

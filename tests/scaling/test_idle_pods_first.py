@@ -2,21 +2,21 @@
 
 import pytest
 
-from queuescaler.scaling.decision import Reason
-from queuescaler.scaling.sample import Fleet, Held, Pod, Problem, Reading, Removal, Sample, Share
-from queuescaler.scaling.scaler import Scaler
-from queuescaler.scaling.settings import Guesses, Settings
+from queuescaler.scaling.decision import Estimates, Reason
+from queuescaler.scaling.sample import Fleet, Held, Pod, Problem, Reading, Removal, Sample, Share, Unknown
+from queuescaler.scaling.settings import Settings
+from tests.support.timeline import decider
 
 PODS = tuple(Pod(f"worker-{number}", ready=True, terminating=False, grace=30) for number in (0, 1, 2, 10))
 
 
 def decide(holders, removal=Removal.IDLE_FIRST, pods=PODS, job=600, held_for=5, **settings):
     """Four pods that could each hold ten messages, and so would be shrunk to one."""
-    scaler = Scaler(Guesses(service_rate=10 / job, concurrency=10))
+    next_decision = decider(Settings(60, 10, **settings), Estimates(service_rate=10 / job, concurrency=10))
     for step in range(20):
         queue = Reading(0, len(holders), None, 0, 0, held=tuple(Held(name, held_for, 1) for name in holders))
         fleet = Fleet(4, 4, oldest_pod_age=10**5, pods=pods, removal=removal)
-        decision = scaler.decide(Sample(2 * step, queue, fleet), Settings(60, 10, **settings))
+        decision = next_decision(Sample(2 * step, queue, fleet))
     return decision
 
 
@@ -66,9 +66,16 @@ def test_among_short_jobs_only_one_that_overruns_is_waited_for(held_for, replica
 def test_a_stream_with_no_group_yet_keeps_a_worker_awake_to_create_it():
     def replicas(problem):
         queue = Reading(0, 0, None, 0, 0, shares=(Share("a", "g", 0, 0), Share("b", "g", problem=problem)))
-        return Scaler(Guesses()).decide(Sample(0, queue, Fleet(0, 0)), Settings(60, 10, min_replicas=0)).replicas
+        return decider(Settings(60, 10, min_replicas=0))(Sample(0, queue, Fleet(0, 0))).replicas
 
     assert (replicas(Problem.GROUP_MISSING), replicas(Problem.STREAM_MISSING)) == (1, 0)
+
+
+@pytest.mark.parametrize(("entries", "replicas"), [(0, 0), (3, 1)])
+def test_a_lone_stream_with_entries_and_no_group_wakes_a_worker_at_once(entries, replicas):
+    sample = Sample(0, Unknown(Problem.GROUP_MISSING, "", entries), Fleet(0, 0))
+
+    assert decider(Settings(60, 10, min_replicas=0, fallback_replicas=0))(sample).replicas == replicas
 
 
 def test_a_job_far_past_the_usual_length_is_waited_for_before_it_reaches_the_grace_period():

@@ -1,19 +1,20 @@
+from dataclasses import replace
+
 import pytest
 
-from queuescaler.scaling.decision import Trouble
+from queuescaler.scaling.decision import Estimates, Trouble
 from queuescaler.scaling.sample import Fleet, Reading, Sample
-from queuescaler.scaling.scaler import Scaler
-from queuescaler.scaling.settings import Guesses, Settings
-from tests.support.world import MINUTES, World, counts, troubles
+from queuescaler.scaling.settings import Settings
+from tests.support.timeline import MINUTES, Timeline, counts, decider, troubles
 
 
-@pytest.mark.parametrize("guesses", [Guesses(), Guesses(service_rate=1 / 420)], ids=["unknown", "known"])
+@pytest.mark.parametrize("guesses", [Estimates(), Estimates(service_rate=1 / 420)], ids=["unknown", "known"])
 @pytest.mark.parametrize("quiet_before", [0, 10, 600])
-def test_four_7_minute_jobs_in_flight_and_nothing_waiting_keep_exactly_four_replicas(guesses, quiet_before):
-    world = World(replicas=4, guesses=guesses, min_replicas=4).set(job=7 * MINUTES)
+def test_four_7_minute_jobs_in_flight_and_nothing_waiting_keep_exactly_four_replicas(seed, guesses, quiet_before):
+    world = Timeline(seed, replicas=4, guesses=guesses, min_replicas=4).set(job=7 * MINUTES)
     world.run(quiet_before)
-    world.settings = World().settings
-    world.send(4)
+    world.settings = replace(world.settings, min_replicas=1)
+    world.burst(4)
 
     decisions = world.run(6 * MINUTES)
 
@@ -22,12 +23,12 @@ def test_four_7_minute_jobs_in_flight_and_nothing_waiting_keep_exactly_four_repl
     assert world.run(4 * MINUTES)[-1].replicas == 1
 
 
-def test_a_message_does_not_wait_for_long_jobs_that_began_together():
-    world = World(replicas=20, service_rate=1 / 420, guesses=Guesses(startup=15)).set(job=7 * MINUTES)
-    world.send(20)
+def test_a_message_does_not_wait_for_long_jobs_that_began_together(seed):
+    world = Timeline(seed, replicas=20, service_rate=1 / 420, guesses=Estimates(startup=15)).set(job=7 * MINUTES)
+    world.burst(20)
     world.run(MINUTES)
 
-    world.send(1)
+    world.burst(1)
     world.run(2 * MINUTES)
 
     assert len(world.waits) == 21
@@ -35,9 +36,11 @@ def test_a_message_does_not_wait_for_long_jobs_that_began_together():
     assert world.replicas == 21
 
 
-def test_a_first_10_minute_job_on_a_node_that_took_5_minutes_is_no_fault_and_is_scaled_for():
-    world = World(replicas=0, min_replicas=0, drain_time=30 * MINUTES).set(job=10 * MINUTES, startup=5 * MINUTES)
-    world.send(12)
+def test_a_first_10_minute_job_on_a_node_that_took_5_minutes_is_no_fault_and_is_scaled_for(seed):
+    world = Timeline(seed, replicas=0, min_replicas=0, drain_time=30 * MINUTES).set(
+        job=10 * MINUTES, startup=5 * MINUTES
+    )
+    world.burst(12)
 
     decisions = world.run(45 * MINUTES)
 
@@ -47,9 +50,9 @@ def test_a_first_10_minute_job_on_a_node_that_took_5_minutes_is_no_fault_and_is_
     assert max(world.waits) < 30 * MINUTES
 
 
-def test_a_hint_of_the_job_length_sizes_the_first_batch_at_once():
-    world = World(replicas=0, min_replicas=0, guesses=Guesses(service_rate=1 / 3600)).set(job=3600)
-    world.send(30)
+def test_a_hint_of_the_job_length_sizes_the_first_batch_at_once(seed):
+    world = Timeline(seed, replicas=0, min_replicas=0, guesses=Estimates(service_rate=1 / 3600)).set(job=3600)
+    world.burst(30)
 
     decisions = world.run(50 * MINUTES)
 
@@ -58,11 +61,9 @@ def test_a_hint_of_the_job_length_sizes_the_first_batch_at_once():
 
 
 def test_long_jobs_after_a_run_of_short_ones_keep_their_pods_in_a_recording_with_no_ages():
-    scaler, settings, replicas = Scaler(Guesses()), Settings(drain_time=60, max_replicas=50), 4
+    decide, replicas = decider(Settings(drain_time=60, max_replicas=50)), 4
     for step in range(300):
         done = 8 * min(step, 100)
-        replicas = scaler.decide(
-            Sample(2 * step, Reading(0, 4, None, done + 4, done), Fleet(replicas, replicas)), settings
-        ).replicas
+        replicas = decide(Sample(2 * step, Reading(0, 4, None, done + 4, done), Fleet(replicas, replicas))).replicas
 
         assert replicas == 4

@@ -1,13 +1,16 @@
 import pickle
 import random
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from queuescaler.scaling.history import History, Tally
+from queuescaler.scaling.decision import Decision, Estimates, Reason
+from queuescaler.scaling.estimate.average import Average, Tally
 from queuescaler.scaling.sample import Fleet, Held, Problem, Reading, Sample, Unknown
-from queuescaler.scaling.scaler import Scaler
-from queuescaler.scaling.settings import Guesses, Settings
+from queuescaler.scaling.settings import Settings
+from queuescaler.simulation.core import Core
+from tests.support.sums import check_by_hand
 
 amounts = st.sampled_from([0, 0, 1, 2, 5, 30, 400, 10**4, 10**9])
 pods = st.sampled_from([0, 1, 1, 2, 5, 40, 1000])
@@ -50,11 +53,15 @@ def any_samples(draw):
 
 
 @settings(max_examples=400)
-@given(any_settings(), st.builds(Guesses, rates, st.none() | st.integers(1, 50), st.none() | seconds), any_samples())
+@given(
+    any_settings(),
+    st.builds(Estimates, rates, rates, st.none() | st.integers(1, 50), st.none() | seconds),
+    any_samples(),
+)
 def test_any_samples_give_a_whole_number_within_bounds_and_never_zero_while_there_is_work(bounds, guesses, samples):
-    scaler = Scaler(guesses)
+    core = Core(guesses)
     for sample in samples:
-        decision = scaler.decide(sample, bounds)
+        decision = core.decide(bounds, sample)
 
         assert type(decision.replicas) is int
         assert bounds.min_replicas <= decision.replicas <= bounds.max_replicas
@@ -62,30 +69,46 @@ def test_any_samples_give_a_whole_number_within_bounds_and_never_zero_while_ther
             assert decision.replicas > 0
 
 
+@settings(max_examples=200)
+@given(any_settings(), st.builds(Estimates, rates, rates, st.none() | st.integers(1, 50)), any_samples())
+def test_every_printed_sum_checks_by_hand(bounds, guesses, samples):
+    core = Core(guesses)
+    for sample in samples:
+        check_by_hand(core.decide(bounds, sample))
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "(0/s arriving + 463 waiting / 100s) / 4/s a pod = 1.16 pods, so 4.",
+        "2/s arriving / 4/s a pod = 3.5 pods, so 4.",
+        "14/s arriving / 4/s a pod = 3.5 pods, so 4. 463 messages must begin within 16s, which takes 4 pods, so 4.",
+        "14/s arriving / 4/s a pod = 3.5 pods, so 4. 463 messages must start within 16s, so 4.",
+    ],
+)
+def test_a_false_sum_is_caught(message):
+    with pytest.raises(AssertionError):
+        check_by_hand(Decision(4, Reason.STEADY, message, Estimates()))
+
+
 @settings(max_examples=6)
 @given(st.sampled_from([5, 7200]), st.sampled_from([0, 3, 1000]), st.integers())
 def test_memory_stays_bounded(drain_time, most_completions, seed):
-    scaler, chance, arrived, completed = Scaler(Guesses()), random.Random(seed), 0, 0
+    core, chance, arrived, completed = Core(), random.Random(seed), 0, 0
     for step in range(4000):
         arrived += chance.randint(1, 20)
         completed = min(arrived, completed + chance.randint(0, most_completions))
         reading = Reading(arrived - completed, chance.randint(0, 9), None, arrived, completed)
-        scaler.decide(Sample(2 * step, reading, Fleet(9, chance.randint(5, 9))), Settings(drain_time, 100))
+        core.decide(Settings(drain_time, 100), Sample(2 * step, reading, Fleet(9, chance.randint(5, 9))))
 
-    assert len(pickle.dumps(scaler)) < 12_000  # a record of each sample would take ten times that
-
-
-def rate_of(history):
-    return history.total.events / history.total.exposure
+    assert len(pickle.dumps(core.state)) < 12_000  # a record of each sample would take ten times that
 
 
-def test_a_history_averages_long_but_forgets_at_once_on_a_surprise():
-    history = History()
+def test_an_average_is_long_but_forgets_at_once_on_a_surprise():
+    average = Average()
     for events in [18, 22] * 500:
-        history.add(Tally(events, 2, 2))
-        history.forget_if_surprised()
-    assert (rate_of(history), history.total.seconds) == (10, 2000)
+        average = average.add(Tally(events, 2, 2))
+        assert average.since_change() is None
+    assert (average.total.rate, average.total.seconds) == (10, 2000)
 
-    history.add(Tally(80, 2, 2))
-    history.forget_if_surprised()
-    assert rate_of(history) == 40
+    assert average.add(Tally(80, 2, 2)).since_change().total.rate == 40

@@ -2,18 +2,17 @@
 
 import pytest
 
-from queuescaler.scaling.decision import Reason
+from queuescaler.scaling.decision import Estimates, Reason
 from queuescaler.scaling.sample import Fleet, Reading, Sample
-from queuescaler.scaling.scaler import Scaler
-from queuescaler.scaling.settings import Guesses, Settings
-from tests.support.world import MINUTES, World, changes, counts, troubles
+from queuescaler.scaling.settings import Settings
+from tests.support.timeline import MINUTES, Timeline, changes, counts, decider, troubles
 
 
 @pytest.mark.parametrize(
     ("rate", "job", "slots"), [(3.5, 1, 1), (17.5, 0.2, 1), (10.5, 1, 1), (200, 0.02, 1), (23, 2, 10)]
 )
-def test_steady_load_for_30_minutes_makes_at_most_a_few_changes_after_settling(rate, job, slots):
-    world = World(replicas=30).set(job=job, slots=slots)
+def test_steady_load_for_30_minutes_makes_at_most_a_few_changes_after_settling(seed, rate, job, slots):
+    world = Timeline(seed, replicas=30).set(job=job, slots=slots)
     world.run(10 * MINUTES, rate)
 
     settled = world.run(30 * MINUTES, rate)
@@ -23,19 +22,19 @@ def test_steady_load_for_30_minutes_makes_at_most_a_few_changes_after_settling(r
     assert not troubles(settled)
 
 
-@pytest.mark.parametrize("guesses", [Guesses(), Guesses(service_rate=100)], ids=["learned", "restored"])
-def test_fast_jobs_an_hour_of_trickle_and_then_200_messages_still_need_one_replica(guesses):
-    world = World(guesses=guesses).set(job=0.01)
+@pytest.mark.parametrize("guesses", [Estimates(), Estimates(service_rate=100)], ids=["learned", "restored"])
+def test_fast_jobs_an_hour_of_trickle_and_then_200_messages_still_need_one_replica(seed, guesses):
+    world = Timeline(seed, guesses=guesses).set(job=0.01)
     world.run(60 * MINUTES, rate=0.1)
 
-    world.send(200)
+    world.burst(200)
     world.decide(world.reading())
 
     assert set(counts(world.decisions + world.run(2 * MINUTES))) == {1}
 
 
-def test_the_service_rate_survives_an_idle_spell():
-    world = World(min_replicas=0).set(job=0.5)
+def test_the_service_rate_survives_an_idle_spell(seed):
+    world = Timeline(seed, min_replicas=0).set(job=0.5)
     world.run(5 * MINUTES, rate=5)
 
     world.run(120 * MINUTES)
@@ -44,8 +43,8 @@ def test_the_service_rate_survives_an_idle_spell():
     assert world.last.estimates.service_rate == pytest.approx(2, rel=0.1)
 
 
-def test_throughput_per_pod_is_not_taken_for_the_service_rate_of_idle_pods():
-    world = World(replicas=20, min_replicas=20).set(job=0.2)
+def test_throughput_per_pod_is_not_taken_for_the_service_rate_of_idle_pods(seed):
+    world = Timeline(seed, replicas=20, min_replicas=20).set(job=0.2)
 
     world.run(5 * MINUTES, rate=10)
 
@@ -53,8 +52,8 @@ def test_throughput_per_pod_is_not_taken_for_the_service_rate_of_idle_pods():
 
 
 @pytest.mark.parametrize("habit", [{"slots": 20, "job": 4}, {"noack": True, "job": 0.2}], ids=["concurrent", "noack"])
-def test_pods_whose_busy_time_is_hidden_are_still_sized_right(habit):
-    world = World(replicas=12).set(**habit)
+def test_pods_whose_busy_time_is_hidden_are_still_sized_right(seed, habit):
+    world = Timeline(seed, replicas=12).set(**habit)
 
     world.run(15 * MINUTES, rate=22)
 
@@ -63,8 +62,8 @@ def test_pods_whose_busy_time_is_hidden_are_still_sized_right(habit):
     assert max(world.waits) < 60
 
 
-def test_target_utilization_keeps_spare_pods():
-    world = World(target_utilization=60, service_rate=1)
+def test_target_utilization_keeps_spare_pods(seed):
+    world = Timeline(seed, target_utilization=60, service_rate=1)
 
     world.run(10 * MINUTES, rate=6.3)
 
@@ -72,8 +71,8 @@ def test_target_utilization_keeps_spare_pods():
     assert world.last.reason in (Reason.TARGET_UTILIZATION, Reason.HOLDING)
 
 
-def test_a_start_slower_than_the_drain_time_holds_headroom_and_says_so():
-    world = World(replicas=20, drain_time=10, guesses=Guesses(startup=40)).set(startup=40)
+def test_a_start_slower_than_the_drain_time_holds_headroom_and_says_so(seed):
+    world = Timeline(seed, replicas=20, drain_time=10, guesses=Estimates(startup=40)).set(startup=40)
 
     decisions = world.run(10 * MINUTES, rate=20)
 
@@ -81,8 +80,8 @@ def test_a_start_slower_than_the_drain_time_holds_headroom_and_says_so():
     assert any("longer than drainTime" in each.message for each in decisions if each.reason is Reason.HEADROOM)
 
 
-def test_scale_down_waits_for_the_given_delay():
-    world = World(replicas=10, scale_down_delay=300)
+def test_scale_down_waits_for_the_given_delay(seed):
+    world = Timeline(seed, replicas=10, scale_down_delay=300)
     world.run(10 * MINUTES, rate=9)
 
     assert min(counts(world.run(290))) >= 9
@@ -90,27 +89,38 @@ def test_scale_down_waits_for_the_given_delay():
 
 
 def test_the_message_is_a_sum_that_can_be_checked_by_hand():
-    scaler, settings = Scaler(Guesses(startup=10)), Settings(drain_time=60, max_replicas=50, service_rate=50)
+    decide = decider(Settings(drain_time=60, max_replicas=50, service_rate=50), Estimates(startup=10))
 
     for step in range(200):
         queue = Reading(waiting=4000, in_flight=4, oldest_age=20, arrived=4000 + 400 * step, completed=400 * step)
-        decision = scaler.decide(Sample(2 * step, queue, Fleet(5, 5)), settings)
+        decision = decide(Sample(2 * step, queue, Fleet(5, 5)))
 
-    assert decision.message == "(200/s arriving + 4000 waiting / 4m) / 50/s a pod = 4.33 pods, so 5."
+    assert decision.message == "(200/s arriving + 4000 waiting / 240s) / 50/s a pod = 4.33 pods, so 5."
 
 
 def test_jobs_too_short_ever_to_be_caught_running_are_not_taken_for_slow_ones_when_a_batch_comes():
-    scaler, settings = Scaler(Guesses()), Settings(drain_time=60, max_replicas=50)
+    decide = decider(Settings(drain_time=60, max_replicas=50))
     trickle = [Reading(0, 0, None, step // 5, step // 5) for step in range(1800)]
 
     for step, queue in enumerate([*trickle, Reading(199, 1, 0.1, 560, 360), Reading(0, 0, None, 560, 560)]):
-        assert scaler.decide(Sample(2 * step, queue, Fleet(1, 1)), settings).replicas == 1
+        assert decide(Sample(2 * step, queue, Fleet(1, 1))).replicas == 1
 
 
 def test_a_load_that_was_there_before_the_first_sample_is_not_understated():
-    scaler, settings = Scaler(Guesses()), Settings(drain_time=60, max_replicas=50, service_rate=5)
+    decide = decider(Settings(drain_time=60, max_replicas=50, service_rate=5))
 
     for step in range(16):
-        decision = scaler.decide(Sample(2 * step, Reading(0, 3, None, 32 * step, 32 * step), Fleet(4, 4)), settings)
+        decision = decide(Sample(2 * step, Reading(0, 3, None, 32 * step, 32 * step), Fleet(4, 4)))
 
     assert (decision.estimates.arrival_rate, decision.replicas) == (16, 4)
+
+
+def test_100_messages_every_10_seconds_are_10_a_second(seed):
+    world = Timeline(seed, replicas=3).set(job=0.25)
+
+    for _ in range(5 * MINUTES // 10):
+        world.burst(100)
+        world.run(10)
+
+    assert [each.estimates.arrival_rate for each in world.decisions[-30:]] == pytest.approx([10] * 30, rel=0.2)
+    assert max(world.waits) < 60

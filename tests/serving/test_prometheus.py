@@ -8,9 +8,9 @@ from queuescaler.resource.spec import parse_spec
 from queuescaler.resource.status import Status
 from queuescaler.runtime.loop import Report, settings_for
 from queuescaler.runtime.reporting import Key, Latest, Verdict, status_of
+from queuescaler.scaling.decide import decide
 from queuescaler.scaling.sample import Fleet, Problem, Reading, Sample, Share, Unknown
-from queuescaler.scaling.scaler import Scaler
-from queuescaler.scaling.settings import Guesses
+from queuescaler.scaling.state import State
 from queuescaler.serving.prometheus import Reports
 from tests.test_spec import GOOD
 
@@ -19,7 +19,7 @@ ODD = 'a"} 1\n[bold]\\\x1b[2J'
 
 def report_on(queue):
     spec, sample = parse_spec(GOOD), Sample(0, queue, Fleet(3, 3))
-    return Report(spec, sample, Scaler(Guesses()).decide(sample, settings_for(spec)))
+    return Report(spec, sample, decide(settings_for(spec), sample, State())[0])
 
 
 def scrape(queue):

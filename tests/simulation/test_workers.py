@@ -3,7 +3,6 @@ import math
 import pytest
 
 from queuescaler.scaling.sample import Held
-from queuescaler.simulation.stream import PendingEntry
 from tests.support.simulated import world_with
 
 
@@ -56,7 +55,6 @@ def test_messages_left_pending_do_not_hold_up_the_worker(share):
 def test_a_renewal_resets_the_idle_time_until_the_pod_dies():
     world = after(32, 1, 1, job=600, renew_every=7.5)
 
-    assert world.stream.pending_entries(world.now) == [PendingEntry(1, 0, "worker-0", 0, 30)]
     assert world.reading().held == (Held("worker-0", 2, 1),)
     world.cluster.evict(1)
     world.run_until(80)

@@ -37,7 +37,7 @@ async def test_a_worker_that_reads_the_whole_backlog_is_named_with_the_setting_t
     run = await start(FASTSTREAM)
 
     run.send(1000)
-    await eventually(lambda: run.last.alarm and run.last.alarm.trouble is Trouble.SCALING_INEFFECTIVE, "the alarm")
+    await eventually(lambda: run.last.alarm and run.last.alarm.trouble is Trouble.PREFETCHING, "the alarm")
 
     assert "max_records" in run.last.alarm.message
     assert run.most_replicas < 10

@@ -52,8 +52,12 @@ def _readings(status: Status, now: datetime) -> Iterator[tuple[str, str]]:
     ago = show(max(0, round((now - datetime.fromisoformat(status.last_sample_time)).total_seconds())))
     oldest = f", the oldest for {status.oldest_age}" if status.oldest_age else ""
     abandoned = f", of which {status.abandoned} abandoned" if status.abandoned else ""
+    prefetched = f" and {status.prefetched} more in workers' buffers" if status.prefetched else ""
     about = "About " if status.waiting_is_estimate else ""
-    yield "Queue", f"{about}{status.waiting} waiting{oldest}; {status.in_flight} in flight{abandoned} ({ago} ago)."
+    yield (
+        "Queue",
+        f"{about}{status.waiting} waiting{prefetched}{oldest}; {status.in_flight} in flight{abandoned} ({ago} ago).",
+    )
     for stream in status.streams or ():
         yield "", f"{stream.name!r}: {stream.problem or f'{stream.waiting} waiting, {stream.in_flight} in flight'}"
     arriving, per_pod = (

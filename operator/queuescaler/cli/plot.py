@@ -53,4 +53,4 @@ def _arrival_rate(before: Sample, after: Sample) -> float:
 def _age(sample: Sample) -> float:
     if not isinstance(sample.queue, Reading):
         return math.nan
-    return (sample.queue.oldest_age or math.nan) if sample.queue.waiting else 0
+    return (sample.queue.longest_wait or math.nan) if sample.queue.waiting or sample.queue.buffered else 0

@@ -13,11 +13,12 @@ from pydantic import ValidationError
 from queuescaler.cli import recording
 from queuescaler.cli.common import fail, problems_in
 from queuescaler.cli.manifests import FileOption, NameOption, read_manifest
-from queuescaler.runtime.loop import Report, guesses_for, settings_for
+from queuescaler.runtime.loop import Report, settings_for, with_hints
 from queuescaler.runtime.schedules import Schedules
+from queuescaler.scaling.decide import decide
 from queuescaler.scaling.decision import Decision, Estimates
 from queuescaler.scaling.sample import Sample
-from queuescaler.scaling.scaler import Scaler
+from queuescaler.scaling.state import State
 
 LONGEST_LINE = 8 * 1024 * 1024
 
@@ -43,12 +44,12 @@ def replay(
         fail("--plot needs matplotlib: install QueueScaler with its [plot] extra")
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         fail("--plot must end in .png, .svg or .pdf")
-    scaler, settings, reports = Scaler(guesses_for(spec, Estimates())), settings_for(spec), []
+    state, settings, reports = State.starting_from(with_hints(Estimates(), spec), 0), settings_for(spec), []
     schedules = Schedules(spec.schedules)
     for sample in _read(samples):
         is_unix_time = 1e9 < sample.time < 1e10
         floor = schedules.floor(datetime.fromtimestamp(sample.time, UTC)) if is_unix_time else 0
-        decision = scaler.decide(sample, replace(settings, scheduled=floor))
+        decision, state = decide(replace(settings, scheduled=floor), sample, state)
         print(_to_json(sample, decision), flush=True)
         if plot:
             reports.append(Report(spec, sample, decision))

@@ -20,7 +20,7 @@ def row(report: Report) -> str:
     if isinstance(queue, Unknown):
         counts, remark = ("?", "?", "?"), f"{queue.problem}: {queue.message}"
     else:
-        age = "-" if queue.oldest_age is None else show(queue.oldest_age)
+        age = "-" if queue.longest_wait is None else show(queue.longest_wait)
         counts = (f"{'~' * queue.estimated}{queue.waiting}", str(queue.in_flight), age)
         remark = f"{decision.alarm.trouble}: {decision.alarm.message}" if decision.alarm else decision.reason
         if len(queue.shares) > 1:  # repr() keeps escape codes in a name from reaching the terminal

@@ -27,6 +27,7 @@ from queuescaler.runtime.loop import ActionError, Loop
 from queuescaler.runtime.reporting import Key, Verdict, learned_from, refused
 from queuescaler.runtime.turnstile import Turnstile
 from queuescaler.scaling.decision import Estimates
+from queuescaler.scaling.state import State
 
 STALLED_AFTER = 600.0  # seconds; on a slow API server, a healthy turn can queue for minutes to write its status
 
@@ -112,7 +113,7 @@ class Controller:
         except ActionError as error:
             log.warning("%s: %s", scaler.key, error)
 
-    def _start(self, scaler: QueueScaler, learned: Estimates) -> None:
+    def _start(self, scaler: QueueScaler, learned: State | Estimates) -> None:
         redis, namespace = scaler.spec.redis, scaler.key.namespace
         locate = partial(resolve, redis, Secrets(self._shared.api, namespace).read, namespace)
         sampler = Sampler(self._connections, locate, redis.groups())
@@ -149,10 +150,12 @@ class Controller:
         return task
 
 
-def _carried_over(scaler: QueueScaler, old: _Running | None, found: Object) -> Estimates:
-    """μ survives a restart and an edit, unless the edit says that the workers are other ones."""
+def _carried_over(scaler: QueueScaler, old: _Running | None, found: Object) -> State | Estimates:
+    """All that was learned survives an edit and a pause, unless the edit says that the workers are other ones."""
     if old is None:
         return learned_from(Status.model_validate(found["status"]))
     before, after = old.scaler, scaler
-    same = (before.uid, before.target, before.spec.workers) == (after.uid, after.target, after.spec.workers)
-    return old.loop.learned if same else Estimates()
+    if (before.uid, before.target, before.spec.workers) != (after.uid, after.target, after.spec.workers):
+        return Estimates(limit=old.loop.state.experiment.limit if before.target == after.target else None)
+    state = old.loop.state
+    return state if before.spec.redis == after.spec.redis else state.for_other_queues()

@@ -59,6 +59,17 @@ class PressureStatus(_Reported):
     """How long a message sent now would wait."""
 
 
+class DownstreamLimitStatus(_Reported):
+    replicas: int
+    """The pods that the fleet is held to."""
+    tried_replicas: int
+    """The pods that did no more."""
+    throughput: float
+    """Messages per second that those did."""
+    uncrowded_rate: float
+    """Messages per second that one pod did while there were few."""
+
+
 class Status(_Reported):
     desired_replicas: int | None = None
     """The count that was decided on, and that the HPA is served."""
@@ -70,10 +81,12 @@ class Status(_Reported):
     """True if Redis allowed no exact count."""
     in_flight: int | None = None
     """Messages handed to a worker and not yet acknowledged."""
+    prefetched: int | None = None
+    """Messages in flight that evidently wait in a worker's buffer, and have not been begun."""
     abandoned: int | None = None
     """Messages in flight that were last delivered before every present pod started."""
     oldest_age_seconds: float | None = None
-    """How long the oldest waiting message has waited."""
+    """How long the oldest message has waited, in the stream or in a worker's buffer."""
     oldest_age: str | None = None
     """The same, as text."""
     streams: list[StreamStatus] | None = None
@@ -85,13 +98,15 @@ class Status(_Reported):
     concurrency: float | None = None
     """Messages that one busy pod holds at once, if more than one."""
     startup_seconds: float | None = None
-    """How long a new pod takes to become ready."""
+    """How long it takes until a new pod is at work."""
+    downstream_limit: DownstreamLimitStatus | None = None
+    """Present while more pods are known to do no more work."""
     pressure: PressureStatus | None = None
     """What producers are told."""
     last_sample_time: str | None = None
     """When the figures here were taken."""
     reason: str | None = None
-    """The rule that had the last word."""
+    """What set the count."""
     message: str | None = None
     """The sum, as a sentence."""
     observed_generation: int | None = None
@@ -106,4 +121,5 @@ class Status(_Reported):
         """The part whose change is worth telling at once."""
         conditions = [(condition.type, condition.status, condition.reason) for condition in self.conditions]
         state = self.pressure and self.pressure.state
-        return self.desired_replicas, self.current_replicas, self.observed_generation, conditions, state
+        limit = self.downstream_limit and self.downstream_limit.replicas
+        return self.desired_replicas, self.current_replicas, self.observed_generation, conditions, state, limit

@@ -6,7 +6,7 @@ from queuescaler.scaling.sample import Problem
 MEANINGS: dict[Reason, str] = {
     Reason.STEADY: "The arrival rate sets the count.",
     Reason.DRAINING: "The backlog and its deadlines set the count.",
-    Reason.LEARNING: "Too few jobs have finished to trust a pod's rate, so the count holds or grows by steps.",
+    Reason.LEARNING: "A pod's rate, or what the last growth bought, is not clear yet. The count grows by steps.",
     Reason.FEW_MESSAGES: "There are fewer messages than the sum asks for pods.",
     Reason.TARGET_UTILIZATION: "targetUtilization keeps spare pods.",
     Reason.HEADROOM: "A pod takes longer to start than drainTime, so some are kept spare.",
@@ -47,6 +47,8 @@ NEXT_STEPS: dict[str, dict[str, str]] = {
         Trouble.AT_MAX_REPLICAS: "Raise maxReplicas, or have producers slow down (docs/backpressure.md).",
         Trouble.SCALING_INEFFECTIVE: "Find what the workers wait for, such as a database. More pods won't help.",
         Trouble.WORKERS_STALLED: "Read the workers' logs, and check that they use this stream and group.",
+        Trouble.PREFETCHING: "Have workers read only what they can begin (docs/workers.md). More pods won't help.",
+        Trouble.NOT_ACKNOWLEDGING: "Have workers call XACK, or read with NOACK. Pending entries grow without end.",
         Trouble.PODS_NOT_READY: "Run kubectl describe on the pods: look for quotas, full nodes, images and probes.",
         Trouble.MESSAGES_LOST: "Raise the stream's MAXLEN, or shorten drainTime so that the backlog stays under it.",
         Trouble.BEHIND: "Wait: it is being scaled for. If it recurs, raise minReplicas or set targetUtilization.",

@@ -11,10 +11,11 @@ from typing import NoReturn, Protocol
 from queuescaler.resource.spec import Spec
 from queuescaler.runtime.schedules import Schedules
 from queuescaler.runtime.turnstile import Turnstile
+from queuescaler.scaling.decide import decide
 from queuescaler.scaling.decision import Decision, Estimates
 from queuescaler.scaling.sample import Fleet, Reading, Sample, Unknown, UnmeasurableError
-from queuescaler.scaling.scaler import Scaler
-from queuescaler.scaling.settings import Guesses, Settings
+from queuescaler.scaling.settings import Settings
+from queuescaler.scaling.state import State
 
 log = logging.getLogger(__name__)
 
@@ -60,11 +61,12 @@ def settings_for(spec: Spec, paused_at: int | None = None) -> Settings:
     )
 
 
-def guesses_for(spec: Spec, learned: Estimates) -> Guesses:
+def with_hints(learned: Estimates, spec: Spec) -> Estimates:
     """What was measured before outranks the user's hints."""
     hints = spec.workers
     hinted_rate = (hints.concurrency or 1) / hints.job_duration if hints.job_duration else None
-    return Guesses(
+    return replace(
+        learned,
         service_rate=learned.service_rate or hinted_rate,
         concurrency=learned.concurrency or hints.concurrency,
         startup=learned.startup or hints.startup_time,
@@ -78,18 +80,21 @@ class Loop:
         spec: Spec,
         queue: Queue,
         workload: Workload,
-        learned: Estimates,
+        learned: State | Estimates,
         *,
         paused_at: int | None = None,
         turnstile: Turnstile | None = None,
     ) -> None:
-        self.name, self.learned = name, learned
+        """`learned` is the state of the loop that this one follows, or else what a status remembers of it."""
+        self.name = name
+        if isinstance(learned, State):
+            self.state = learned.interrupted()
+        else:
+            self.state = State.starting_from(with_hints(learned, spec), time.monotonic())
         self._spec, self._queue, self._workload = spec, queue, workload
         self._settings = settings_for(spec, paused_at)
         self._schedules = Schedules(spec.schedules)
         self._turnstile = turnstile or Turnstile()
-        self._scaler: Scaler | None = None
-        self._fleet_identity = ""
         self._last_failure = ""
         self.turned_at = time.monotonic()
 
@@ -116,11 +121,8 @@ class Loop:
         read_at = time.monotonic()
         await self._turnstile.wait()
         sample = Sample(read_at, queue, await self._workload.observe(queue))
-        if self._scaler is None or sample.fleet.identity != self._fleet_identity:
-            self._scaler, self._fleet_identity = Scaler(guesses_for(self._spec, self.learned)), sample.fleet.identity
         settings = replace(self._settings, scheduled=self._schedules.floor(datetime.now(UTC)))
-        decision = self._scaler.decide(sample, settings)
-        self.learned = decision.estimates
+        decision, self.state = decide(settings, sample, self.state)
         await self._workload.act(Report(self._spec, sample, decision, sample.time - due))
 
     def _log_once(self, error: Exception) -> None:

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from queuescaler.resource.durations import show
-from queuescaler.resource.status import Condition, PressureStatus, Status, StreamStatus
+from queuescaler.resource.status import Condition, DownstreamLimitStatus, PressureStatus, Status, StreamStatus
 from queuescaler.runtime.loop import Report
-from queuescaler.scaling.decision import Estimates, Pressure, rounded
+from queuescaler.scaling.decision import DownstreamLimit, Estimates, Pressure, rounded
 from queuescaler.scaling.sample import Reading, Unknown
 
 STALE_AFTER = 30.0  # seconds past the moment when the next sample was due
@@ -43,7 +43,11 @@ def timestamp(moment: datetime) -> str:
 
 
 def learned_from(status: Status) -> Estimates:
-    return Estimates(service_rate=status.service_rate, concurrency=status.concurrency, startup=status.startup_seconds)
+    found = status.downstream_limit
+    limit = (
+        DownstreamLimit(found.replicas, found.tried_replicas, found.throughput, found.uncrowded_rate) if found else None
+    )
+    return Estimates(status.arrival_rate, status.service_rate, status.concurrency, status.startup_seconds, limit)
 
 
 def status_of(report: Report, scaling: Verdict, previous: Status, now: datetime, generation: int | None) -> Status:
@@ -56,6 +60,7 @@ def status_of(report: Report, scaling: Verdict, previous: Status, now: datetime,
         service_rate=_rounded(estimates.service_rate),
         concurrency=_rounded(estimates.concurrency),
         startup_seconds=_rounded(estimates.startup),
+        downstream_limit=_limit(estimates.limit) if estimates.limit else None,
         pressure=_pressure(decision.pressure) if decision.pressure else None,
         last_sample_time=stamp,
         reason=decision.reason,
@@ -74,8 +79,9 @@ def status_of(report: Report, scaling: Verdict, previous: Status, now: datetime,
             "waiting_is_estimate": queue.estimated or None,
             "in_flight": queue.in_flight,
             "abandoned": decision.abandoned,
-            "oldest_age_seconds": _rounded(queue.oldest_age),
-            "oldest_age": None if queue.oldest_age is None else show(queue.oldest_age),
+            "oldest_age_seconds": _rounded(queue.longest_wait),
+            "oldest_age": None if queue.longest_wait is None else show(queue.longest_wait),
+            "prefetched": queue.buffered or None,
             "streams": list(_streams(queue)) if len(queue.shares) > 1 else None,
         }
     )
@@ -119,6 +125,15 @@ def _streams(queue: Reading) -> Iterator[StreamStatus]:
             oldest_age_seconds=_rounded(share.oldest_age),
             problem=share.problem,
         )
+
+
+def _limit(limit: DownstreamLimit) -> DownstreamLimitStatus:
+    return DownstreamLimitStatus(
+        replicas=limit.replicas,
+        tried_replicas=limit.tried,
+        throughput=rounded(limit.throughput),
+        uncrowded_rate=rounded(limit.uncrowded_rate),
+    )
 
 
 def _pressure(pressure: Pressure) -> PressureStatus:

@@ -1,12 +1,13 @@
 """What the core answers: a replica count, and why."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 from enum import StrEnum
 from typing import NamedTuple
 
 
 class Reason(StrEnum):
-    """The rule that had the last word."""
+    """What set the count: the forecast, or the last guard that moved it."""
 
     STEADY = "Steady"
     DRAINING = "Draining"
@@ -37,23 +38,25 @@ class Trouble(StrEnum):
     MESSAGES_LOST = "MessagesLost"
     WORKERS_STALLED = "WorkersStalled"
     PODS_NOT_READY = "PodsNotReady"
+    PREFETCHING = "Prefetching"
     SCALING_INEFFECTIVE = "ScalingIneffective"
     AT_MAX_REPLICAS = "AtMaxReplicas"
+    NOT_ACKNOWLEDGING = "NotAcknowledging"
     BEHIND = "Behind"
 
 
-class State(StrEnum):
+class PressureState(StrEnum):
     OK = "ok"
     DEGRADE = "degrade"  # the drain time is at risk
     SHED = "shed"  # it will be missed, and scaling can't prevent that
 
     @property
     def rank(self) -> int:
-        return list(State).index(self)
+        return list(PressureState).index(self)
 
 
 class Pressure(NamedTuple):
-    state: State
+    state: PressureState
     retry_after: int
     expected_wait: float
 
@@ -63,29 +66,24 @@ class Alarm(NamedTuple):
     message: str
 
 
-class Choice(NamedTuple):
-    replicas: int
-    reason: Reason
-    message: str
+class DownstreamLimit(NamedTuple):
+    """Something that the workers depend on lets only so much through."""
 
-    def at_least(self, replicas: int, reason: Reason, because: str) -> "Choice":
-        return self.overruled(replicas, reason, because) if replicas > self.replicas else self
-
-    def at_most(self, replicas: int, reason: Reason, because: str) -> "Choice":
-        return self.overruled(replicas, reason, because) if replicas < self.replicas else self
-
-    def overruled(self, replicas: int, reason: Reason, because: str) -> "Choice":
-        return Choice(replicas, reason, f"{self.message} {because}, so {replicas}.")
+    replicas: int  # enough to use all of it
+    tried: int  # the pods that did no more
+    throughput: float  # messages a second, with those
+    uncrowded_rate: float  # of one pod, while there were few
 
 
 @dataclass(frozen=True, slots=True)
 class Estimates:
-    """None is "not known yet"."""
+    """What is shown in status, and so outlives a failover. None is "not known yet"."""
 
     arrival_rate: float | None = None
     service_rate: float | None = None
     concurrency: float | None = None
     startup: float | None = None
+    limit: DownstreamLimit | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,7 +105,7 @@ def rounded(number: float) -> float:
 
 def figure(number: float) -> str:
     """Three significant figures, with no exponent."""
-    return f"{rounded(number):f}".rstrip("0").rstrip(".")
+    return f"{Decimal(f'{number:.3g}'):f}"
 
 
 def several(count: float, noun: str) -> str:

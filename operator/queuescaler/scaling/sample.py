@@ -75,6 +75,11 @@ class Reading:
     buffered: int = 0  # of `in_flight`, those that evidently wait in a worker's prefetch buffer
     buffered_age: float | None = None  # since the oldest of them arrived; None if there is none, or ids are not times
 
+    @property
+    def longest_wait(self) -> float | None:
+        """The age of the oldest message that nobody has begun, in the stream or in a worker's buffer."""
+        return max((age for age in (self.oldest_age, self.buffered_age) if age is not None), default=None)
+
     def held_longer_than(self, seconds: float) -> int:
         return sum(held.entries for held in self.held if held.seconds > seconds)
 

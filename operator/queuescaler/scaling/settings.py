@@ -1,6 +1,14 @@
-"""What the user asked for, in seconds and pods."""
+"""What the user asked for, in seconds and pods, and the times that follow from it."""
 
 from dataclasses import dataclass
+
+# Shares of the drain time.
+AIM = 0.8  # plan to begin every message by then; the rest is for error
+TOLERATED = 0.35  # a shorter wait is not worth a new pod
+
+MIN_HISTORY_SECONDS = 30.0  # the least to base a scale-down, a fallback or an alarm on
+RETRY_SECONDS = 600.0  # after which a finding that keeps the fleet from changing is tested again
+MIN_WINDOW_SECONDS = 8.0  # the least to measure a rate over
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,11 +26,6 @@ class Settings:
     scheduled: int = 0
     paused_at: int | None = None
 
-
-@dataclass(frozen=True, slots=True)
-class Guesses:
-    """What to believe until it is measured: the user's hints, or what was learned before a restart."""
-
-    service_rate: float | None = None
-    concurrency: float | None = None
-    startup: float | None = None
+    @property
+    def tolerated_wait(self) -> float:
+        return TOLERATED * self.drain_time

@@ -19,7 +19,9 @@ LONGEST_LINE = 2 * 1024 * 1024  # what the API server lets through, so that we c
 METRICS: dict[str, Callable[[Status], float | None]] = {
     DESIRED_REPLICAS_METRIC: lambda status: status.desired_replicas,
     "queuescaler-waiting": lambda status: status.waiting,
-    "queuescaler-oldest-age-seconds": lambda status: 0 if status.waiting == 0 else status.oldest_age_seconds,
+    "queuescaler-oldest-age-seconds": lambda status: (
+        0 if status.waiting == 0 and not status.prefetched else status.oldest_age_seconds
+    ),
 }
 
 _SELECTOR = re.compile(rf" ?{re.escape(NAME_LABEL)}(?: ?==? ?({NAME})| in \(({NAME})\)) ?")

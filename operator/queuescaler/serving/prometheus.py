@@ -8,7 +8,7 @@ from prometheus_client.registry import Collector
 
 from queuescaler.resource.status import Status
 from queuescaler.runtime.reporting import Key, Latest
-from queuescaler.scaling.decision import State
+from queuescaler.scaling.decision import PressureState
 from queuescaler.scaling.sample import Reading
 
 LABELS = ("namespace", "name")
@@ -43,7 +43,7 @@ SERIES = (
     Series(
         "oldest_age_seconds",
         "How long the oldest waiting message has waited; 0 if none waits.",
-        _measured(lambda queue: queue.oldest_age if queue.waiting else 0),
+        _measured(lambda queue: queue.longest_wait if queue.waiting or queue.buffered else 0),
     ),
     Series("arrival_rate", "Messages arriving per second.", lambda latest: latest.status.arrival_rate),
     Series(
@@ -68,7 +68,7 @@ LABELLED_SERIES = (
         "pressure",
         "1 for the state that producers are told, and 0 for the others.",
         ("state",),
-        lambda status: (((state,), state == status.pressure.state) for state in State if status.pressure),
+        lambda status: (((state,), state == status.pressure.state) for state in PressureState if status.pressure),
     ),
     LabelledSeries(
         "stream_waiting_messages",

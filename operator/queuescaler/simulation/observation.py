@@ -1,16 +1,26 @@
 """What the operator would see of the world: no more than Redis and the API server tell."""
 
-from collections import Counter
-from collections.abc import Sequence
-
-from queuescaler.scaling.sample import Fleet, Held, Pod, Reading
+from queuescaler.queues.streams.deliveries import Deliveries, Pending
+from queuescaler.queues.streams.ids import EntryId
+from queuescaler.scaling.sample import Fleet, Pod, Reading
 from queuescaler.simulation.behaviour import Behaviour
 from queuescaler.simulation.cluster import Cluster
-from queuescaler.simulation.stream import PendingEntry, Stream
+from queuescaler.simulation.stream import Stream
+
+EPOCH = 1_700_000_000  # the Unix time at which a simulation begins, since ids are times
 
 
-def reading_of(stream: Stream, pending: Sequence[PendingEntry], now: float, *, overrun: bool) -> Reading:
-    held = Counter((entry.consumer, round(now - entry.renewed_at, 3)) for entry in pending)
+def reading_of(stream: Stream, deliveries: Deliveries, now: float, *, overrun: bool) -> Reading:
+    """`deliveries` is the sampler's own tracker, so a lease or a buffer is as hard to see as in Redis."""
+    pending = [
+        Pending(
+            EntryId(round(1000 * (EPOCH + entry.arrived_at)), entry.sequence),
+            entry.consumer,
+            now - entry.last_renewal(now),
+        )
+        for entry in stream.pending.values()
+    ]
+    held, buffered, buffered_age = deliveries.update(EPOCH + now, pending)
     return Reading(
         waiting=len(stream.waiting),
         in_flight=len(pending),
@@ -19,7 +29,9 @@ def reading_of(stream: Stream, pending: Sequence[PendingEntry], now: float, *, o
         # Redis does not count acknowledgements. So a NOACK read, or a trim that left no proof, passes for one.
         completed=stream.added - len(stream.waiting) - len(pending) - stream.trimmed_with_proof,
         lost=stream.trimmed_with_proof,
-        held=tuple(Held(consumer, idle, entries) for (consumer, idle), entries in held.items()),
+        held=held,
+        buffered=buffered,
+        buffered_age=buffered_age,
         overrun=overrun,
     )
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from queuescaler.scaling.decision import Decision
+from queuescaler.scaling.decision import Decision, Estimates
 from queuescaler.scaling.sample import Sample
-from queuescaler.scaling.settings import Guesses, Settings
+from queuescaler.scaling.settings import Settings
 from queuescaler.simulation.core import Core
 from queuescaler.simulation.hpa import SYNC_SECONDS, within_tolerance
 from queuescaler.simulation.world import World
@@ -13,7 +13,7 @@ from queuescaler.simulation.world import World
 
 @dataclass(frozen=True, slots=True)
 class QueueScaler:
-    hints: Guesses | None = None
+    hints: Estimates | None = None
     interval: float = 2.0
     through_hpa: bool = True  # most scale-downs then wait for the HPA's next sync
     on_decision: Callable[[Sample, Decision], None] | None = None

@@ -2,7 +2,6 @@
 
 from collections import deque
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from queuescaler.simulation.behaviour import Behaviour
 
@@ -26,16 +25,6 @@ class Entry:
 
     def stop_renewing(self, now: float) -> None:
         self.renewed_at, self.renew_every = self.last_renewal(now), None
-
-
-class PendingEntry(NamedTuple):
-    """XPENDING shows only the time since `renewed_at`. `delivered_at` is the truth that a renewal hides."""
-
-    sequence: int
-    arrived_at: float
-    consumer: str
-    delivered_at: float  # to this consumer
-    renewed_at: float  # `delivered_at`, if it was never renewed
 
 
 class Stream:
@@ -72,9 +61,3 @@ class Stream:
         """An entry that was delivered earlier, and that no one will acknowledge or claim."""
         self.added += 1
         self.pending[self.added] = Entry(self.added, delivered_at, 0, True, consumer, delivered_at, delivered_at)
-
-    def pending_entries(self, now: float) -> list[PendingEntry]:
-        return [
-            PendingEntry(entry.sequence, entry.arrived_at, entry.consumer, entry.delivered_at, entry.last_renewal(now))
-            for entry in self.pending.values()
-        ]

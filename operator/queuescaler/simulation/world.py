@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from queuescaler.queues.streams.deliveries import Deliveries
 from queuescaler.scaling.sample import Fleet, Reading
 from queuescaler.simulation.behaviour import Behaviour
 from queuescaler.simulation.cluster import Cluster
@@ -34,6 +35,7 @@ class World:
         self._messages: Iterator[Message] = iter(())
         self._next_message = _NEVER
         self._trimmed_at_last_reading = 0
+        self._deliveries = Deliveries()
 
     @property
     def now(self) -> float:
@@ -106,7 +108,7 @@ class World:
             self.stream.trimmed > self._trimmed_at_last_reading,
             self.stream.trimmed,
         )
-        return reading_of(self.stream, self.stream.pending_entries(self.now), self.now, overrun=overrun)
+        return reading_of(self.stream, self._deliveries, self.now, overrun=overrun)
 
     def fleet(self) -> Fleet:
         return fleet_of(self.cluster, self.behaviour, self.now)

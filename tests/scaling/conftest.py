@@ -1,0 +1,1 @@
+from tests.support.timeline import seed  # noqa: F401

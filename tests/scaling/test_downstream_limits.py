@@ -1,0 +1,31 @@
+"""Timelines in which something that the workers call sets the pace."""
+
+from statistics import fmean
+
+import pytest
+
+from tests.support.timeline import MAX_LATE, MINUTES, Timeline, counts
+
+
+def test_a_database_that_slows_as_pods_come_is_no_reason_to_pass_the_first_ask(seed):
+    world = Timeline(seed, replicas=3, drain_time=110).set(job=0.5, downstream_slots=10, overload_loss=0.1)
+    world.run(5 * MINUTES, rate=5)
+    world.burst(2700)
+
+    first_ask = max(counts(world.run(14, rate=5)))  # before any new pod is ready
+    decisions = world.run(25 * MINUTES, rate=5)
+
+    assert max(counts(decisions)) <= first_ask
+    assert world.score.late <= 0.14
+
+
+@pytest.mark.parametrize("limit", [{"minute_quota": 540}, {"rate_limit": 9}], ids=["quota", "rate limit"])
+def test_an_api_that_allows_less_than_arrives_does_not_run_the_fleet_to_max_replicas(seed, limit):
+    world = Timeline(seed, replicas=5, drain_time=5 * MINUTES, max_replicas=30).set(spread=0.5, **limit)
+    world.run(4 * MINUTES, rate=4)
+
+    decisions = world.run(10 * MINUTES, rate=12) + world.run(6 * MINUTES, rate=4)
+
+    assert max(counts(decisions)) < 30
+    assert fmean(counts(decisions)) <= 1.5 * 9, "9 pods use all that is allowed"
+    assert world.score.late <= MAX_LATE
