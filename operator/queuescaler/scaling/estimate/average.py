@@ -54,30 +54,32 @@ class Average(NamedTuple):
 
     def add(self, tally: Tally, *, events: float = math.inf, seconds: float = math.inf) -> "Average":
         """Keeps the latest so many events, or seconds."""
-        tallies, total = [tally], tally
+        tallies = [tally]
+        count, exposure, age = tally  # plain numbers, because this is the operator's hottest loop
         for older in self.tallies:
-            if total.events >= events or total.seconds >= seconds:
+            if count >= events or age >= seconds:
                 break
-            kept = older.faded(events - total.events, seconds - total.seconds)
-            if 2 * (tallies[-1].seconds + kept.seconds) <= total.seconds - tallies[-1].seconds:
-                tallies[-1] = tallies[-1].plus(kept)
+            fits = count + older.events <= events and age + older.seconds <= seconds
+            kept, newer = older if fits else older.faded(events - count, seconds - age), tallies[-1]
+            if 2 * (newer.seconds + kept.seconds) <= age - newer.seconds:  # so n samples take O(log n) tallies
+                tallies[-1] = newer.plus(kept)
             else:
                 tallies.append(kept)
-            total = total.plus(kept)
-        return Average(tuple(tallies), total)
+            count, exposure, age = count + kept.events, exposure + kept.exposure, age + kept.seconds
+        return Average(tuple(tallies), Tally(count, exposure, age))
 
     def since_change(self, shortest: float = 0, dispersion: float = 1) -> "Average | None":
         """The latest stretch that differs most from the whole, if beyond chance, once it is `shortest` seconds long.
 
         `dispersion` is the variance of a count, over that of a Poisson count.
         """
-        recent, worst, found = Tally(), SURPRISE_SIGMAS, None
+        events = exposure = seconds = 0.0
+        worst, found = SURPRISE_SIGMAS, None
         for count, tally in enumerate(self.tallies[:-1], 1):
-            recent = recent.plus(tally)
-            if recent.exposure:
-                surprise = abs(sigmas(recent.events / dispersion, self.total.rate * recent.exposure / dispersion))
-                if surprise > worst:
-                    worst, found = surprise, Average(self.tallies[:count], recent)
+            events, exposure, seconds = events + tally.events, exposure + tally.exposure, seconds + tally.seconds
+            surprise = abs(sigmas(events / dispersion, self.total.rate * exposure / dispersion)) if exposure else 0
+            if surprise > worst:
+                worst, found = surprise, Average(self.tallies[:count], Tally(events, exposure, seconds))
         return found if found and found.total.seconds >= shortest else None
 
     @classmethod

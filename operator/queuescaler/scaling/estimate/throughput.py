@@ -43,12 +43,12 @@ class ThroughputBySize(NamedTuple):
 
     def latest(self) -> Tally:
         """All that was done at the present size."""
-        total = Tally()
+        events = exposure = seconds = 0.0
         for tally in self.history.tallies:
-            if total.seconds and not 1 / SAME_SIZE < pods(tally) / pods(total) < SAME_SIZE:
+            if seconds and not 1 / SAME_SIZE < pods(tally) * seconds / exposure < SAME_SIZE:
                 break
-            total = total.plus(tally)
-        return total
+            events, exposure, seconds = events + tally.events, exposure + tally.exposure, seconds + tally.seconds
+        return Tally(events, exposure, seconds)
 
     def is_crowded(self, sigmas: float = 0) -> bool:
         """Whether the fleet has grown, and each pod has become slower, with so many standard deviations to spare."""

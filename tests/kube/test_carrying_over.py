@@ -1,0 +1,77 @@
+"""What a new loop starts from, after an edit, a pause or a failover."""
+
+import asyncio
+from datetime import UTC, datetime
+
+import pytest
+
+from queuescaler.kube.api import connect
+from queuescaler.kube.cache import new_cache
+from queuescaler.kube.controller import Controller
+from queuescaler.kube.resources import QUEUESCALERS
+from queuescaler.kube.workload import Shared
+from queuescaler.resource.spec import PAUSE_ANNOTATION, parse_spec
+from queuescaler.resource.status import Status
+from queuescaler.runtime.loop import Report
+from queuescaler.runtime.reporting import Key, Verdict, learned_from, status_of
+from queuescaler.scaling.decision import Decision, DownstreamLimit, Estimates, Reason
+from queuescaler.scaling.sample import Fleet, Reading, Sample
+from tests.support.kubeconfig import kubeconfig_to_nowhere
+
+KEY = Key("shop", "emails")
+REDIS = {"url": "redis://127.0.0.1:1", "streams": [{"name": "jobs"}], "group": "workers"}
+SPEC = {"scaleTargetRef": {"kind": "Deployment", "name": "a"}, "redis": REDIS, "drainTime": "1m", "maxReplicas": 100}
+LEARNED = Estimates(16, 0.9, 4, 12, DownstreamLimit(replicas=13, tried=23, throughput=12, uncrowded_rate=1))
+
+
+def stored_status():
+    sample = Sample(0, Reading(500, 13, 40, 0, 0), Fleet(13, 13))
+    report = Report(parse_spec(SPEC), sample, Decision(13, Reason.SCALING_INEFFECTIVE, "", LEARNED))
+    return status_of(report, Verdict(True, "", ""), Status(), datetime.now(UTC), 1).model_dump(by_alias=True)
+
+
+def test_a_status_holds_all_the_estimates():
+    assert learned_from(Status.model_validate(stored_status())) == LEARNED
+
+
+def test_a_status_from_the_first_release_has_no_limit():
+    stored = {"desiredReplicas": 4, "arrivalRate": 16, "serviceRate": 5, "startupSeconds": 12}
+
+    assert learned_from(Status.model_validate(stored)) == Estimates(16, 5, None, 12, None)
+
+
+@pytest.mark.parametrize(
+    ("spec", "annotations", "keeps_limit", "keeps_the_rest"),
+    [
+        pytest.param({"maxReplicas": 101}, {}, True, True, id="an edit"),
+        pytest.param({}, {PAUSE_ANNOTATION: "13"}, True, True, id="a pause"),
+        pytest.param({"workers": {"concurrency": 8}}, {}, True, False, id="new hints"),
+        pytest.param({"scaleTargetRef": {"kind": "Deployment", "name": "b"}}, {}, False, False, id="other workers"),
+    ],
+)
+async def test_a_new_loop_keeps_what_still_holds(tmp_path, monkeypatch, spec, annotations, keeps_limit, keeps_the_rest):
+    def put(version, spec, annotations):
+        metadata = {"uid": "1", "generation": version, "resourceVersion": str(version), "creationTimestamp": ""}
+        metadata |= KEY._asdict() | {"annotations": annotations}
+        cache[QUEUESCALERS].put({"metadata": metadata, "spec": spec, "status": stored_status()})
+
+    monkeypatch.setenv("KUBECONFIG", kubeconfig_to_nowhere(tmp_path))
+    cache = new_cache()
+    put(1, SPEC, {})
+    async with connect() as api:
+        controller = Controller(Shared(api, cache, lambda: True, lambda: False, lambda report: None), most=1)
+        running = asyncio.create_task(controller.run())
+        await asyncio.sleep(0)
+        first = controller._running[KEY].loop
+        assert first.state.experiment.limit == LEARNED.limit, "from the status, as after a failover"
+        first.state = first.state._replace(last_desired=13)  # which no status gives
+
+        put(2, SPEC | spec, annotations)
+
+        second = controller._running[KEY].loop
+        running.cancel()
+        await asyncio.gather(running, return_exceptions=True)
+
+    assert second is not first
+    assert (second.state.experiment.limit == LEARNED.limit) is keeps_limit
+    assert (second.state.last_desired == 13) is keeps_the_rest
