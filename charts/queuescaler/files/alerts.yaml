@@ -26,7 +26,7 @@ groups:
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.name }} needs more than maxReplicas."
       - alert: QueueScalerScalingIneffective
-        expr: max by (namespace, name) (queuescaler_condition{type="KeepingUp", reason="ScalingIneffective"})
+        expr: max by (namespace, name) (queuescaler_condition{type="KeepingUp", reason=~"ScalingIneffective|Prefetching"})
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -344,7 +344,7 @@ spec:
                   message: group is needed, here or on every stream
                   rule: has(self.group) || self.streams.all(s, has(s.group))
               drainTime:
-                description: How long a message may wait before it is handed to a worker. Processing time is not counted.
+                description: How long a message may wait before work on it begins. Processing time is not counted.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:

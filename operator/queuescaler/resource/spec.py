@@ -218,7 +218,7 @@ class Spec(Model):
     redis: CheckedRedis
     """Where the messages wait."""
     drain_time: Annotated[Duration, lasting("1s", "168h")]
-    """How long a message may wait before it is handed to a worker. Processing time is not counted."""
+    """How long a message may wait before work on it begins. Processing time is not counted."""
     min_replicas: Replicas = 1
     """The fewest pods. 0 allows scaling to zero."""
     max_replicas: Annotated[Replicas, Field(ge=1)]
