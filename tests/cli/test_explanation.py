@@ -4,8 +4,8 @@ import pytest
 import yaml
 
 from queuescaler.cli.explanation import explanation
-from queuescaler.kube.evidence import Evidence
-from queuescaler.kube.queuescaler import QueueScaler
+from queuescaler.kube.queries.evidence import Evidence
+from queuescaler.kube.reconcile.queuescaler import QueueScaler
 from queuescaler.resource.status import Status
 from queuescaler.runtime.advice import MEANINGS, NEXT_STEPS
 from queuescaler.scaling.decision import Reason, Trouble

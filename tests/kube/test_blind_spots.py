@@ -1,7 +1,7 @@
 import pytest
 
-from queuescaler.kube.target import Scale
-from queuescaler.kube.workload import hpa_would_miss
+from queuescaler.kube.reconcile.target import Scale
+from queuescaler.kube.reconcile.workload import hpa_would_miss
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-from queuescaler.kube.cache import Store, TargetId
+from queuescaler.kube.client.cache import Store, TargetId
 from queuescaler.runtime.reporting import Key
 
 KEY = Key("shop", "emails")

@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 
 import pytest
 
-from queuescaler.kube.api import connect
-from queuescaler.kube.cache import new_cache
-from queuescaler.kube.controller import Controller
-from queuescaler.kube.resources import QUEUESCALERS
-from queuescaler.kube.workload import Shared
+from queuescaler.kube.client.api import connect
+from queuescaler.kube.client.cache import new_cache
+from queuescaler.kube.client.resources import QUEUESCALERS
+from queuescaler.kube.reconcile.controller import Controller
+from queuescaler.kube.reconcile.workload import OperatorContext
 from queuescaler.resource.spec import PAUSE_ANNOTATION, parse_spec
 from queuescaler.resource.status import Status
 from queuescaler.runtime.loop import Report
@@ -59,7 +59,7 @@ async def test_a_new_loop_keeps_what_still_holds(tmp_path, monkeypatch, spec, an
     cache = new_cache()
     put(1, SPEC, {})
     async with connect() as api:
-        controller = Controller(Shared(api, cache, lambda: True, lambda: False, lambda report: None), most=1)
+        controller = Controller(OperatorContext(api, cache, lambda: True, lambda: False, lambda report: None), most=1)
         running = asyncio.create_task(controller.run())
         await asyncio.sleep(0)
         first = controller._running[KEY].loop

@@ -4,7 +4,7 @@ import pytest
 from cryptography import x509
 from cryptography.x509.verification import PolicyBuilder, Store
 
-from queuescaler.kube.certificates import renewed
+from queuescaler.kube.install.certificates import renewed
 
 HOST = "queuescaler.queuescaler.svc"
 NOW = datetime(2030, 1, 1, tzinfo=UTC)

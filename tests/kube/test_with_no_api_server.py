@@ -4,15 +4,15 @@ import asyncio
 
 import pytest
 
-from queuescaler.kube import controller as controller_module
-from queuescaler.kube.answers import Answers
-from queuescaler.kube.api import connect
-from queuescaler.kube.cache import new_cache
-from queuescaler.kube.controller import Controller
-from queuescaler.kube.installation import Installation
-from queuescaler.kube.leadership import Leadership
-from queuescaler.kube.resources import QUEUESCALERS
-from queuescaler.kube.workload import Shared
+from queuescaler.kube.client.api import connect
+from queuescaler.kube.client.cache import new_cache
+from queuescaler.kube.client.resources import QUEUESCALERS
+from queuescaler.kube.install.installation import Installation
+from queuescaler.kube.install.leadership import Leadership
+from queuescaler.kube.queries.answers import Answers
+from queuescaler.kube.reconcile import controller as controller_module
+from queuescaler.kube.reconcile.controller import Controller
+from queuescaler.kube.reconcile.workload import OperatorContext
 from queuescaler.runtime.loop import ActionError
 from queuescaler.runtime.reporting import Key
 from tests.support.kubeconfig import kubeconfig_to_nowhere
@@ -35,11 +35,11 @@ def shared_with_a_queuescaler(api, redis_port, on_report=lambda report: None):
     metadata = KEY._asdict() | {"uid": "1", "generation": 1, "resourceVersion": "1", "creationTimestamp": ""}
     cache = new_cache()
     cache[QUEUESCALERS].put({"metadata": metadata, "spec": spec | {"interval": "1s"}, "status": {"desiredReplicas": 4}})
-    return Shared(api, cache, serving_metrics=lambda: True, uninstalling=lambda: False, on_report=on_report)
+    return OperatorContext(api, cache, serving_metrics=lambda: True, uninstalling=lambda: False, on_report=on_report)
 
 
 async def test_it_sends_no_write(api):
-    guarded = api.guarded(Leadership(api, Installation("a", "b")).insist)
+    guarded = api.guarded(Leadership(api, Installation("a", "b")).require_leader)
 
     with pytest.raises(ActionError, match="no longer leads"):
         await guarded.merge(QUEUESCALERS.path(*KEY, "status"), {"status": {}})

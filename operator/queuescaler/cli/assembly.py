@@ -8,16 +8,16 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
 
-from queuescaler.kube.access import Access
-from queuescaler.kube.answers import Answers
-from queuescaler.kube.api import connect
-from queuescaler.kube.cache import new_cache
-from queuescaler.kube.controller import Controller
-from queuescaler.kube.installation import Installation
-from queuescaler.kube.leadership import Leadership
-from queuescaler.kube.registration import Registration
-from queuescaler.kube.watches import Watches
-from queuescaler.kube.workload import Shared
+from queuescaler.kube.client.api import connect
+from queuescaler.kube.client.cache import new_cache
+from queuescaler.kube.client.watches import Watches
+from queuescaler.kube.install.installation import Installation
+from queuescaler.kube.install.leadership import Leadership
+from queuescaler.kube.install.registration import Registration
+from queuescaler.kube.queries.access import Access
+from queuescaler.kube.queries.answers import Answers
+from queuescaler.kube.reconcile.controller import Controller
+from queuescaler.kube.reconcile.workload import OperatorContext
 from queuescaler.serving import external_metrics, monitoring, pressure
 from queuescaler.serving.front_proxy import FrontProxy
 from queuescaler.serving.operator_series import OperatorSeries
@@ -54,14 +54,14 @@ async def operate(options: Options) -> None:
         registration = Registration(api, options.installation, install, issue=options.issue_certificates)
         leadership = Leadership(api, options.installation)
         series = OperatorSeries(lambda: leadership.leading, api.requests)
-        shared = Shared(
-            api.guarded(leadership.insist),
+        context = OperatorContext(
+            api.guarded(leadership.require_leader),
             cache,
             serving_metrics=lambda: registration.ours,
             uninstalling=lambda: leadership.uninstalling,
             on_report=lambda report: series.lateness.observe(report.late),
         )
-        controller, answers = Controller(shared, options.most_queuescalers), Answers(shared, leadership)
+        controller, answers = Controller(context, options.most_queuescalers), Answers(context, leadership)
 
         def liveness() -> str | None:
             stalled = controller.stalled()
@@ -70,7 +70,7 @@ async def operate(options: Options) -> None:
         def readiness() -> str | None:
             return None if leadership.has_looked else "starting"
 
-        probes = monitoring.application(Reports(shared.latest), series, liveness=liveness, readiness=readiness)
+        probes = monitoring.application(Reports(context.latest), series, liveness=liveness, readiness=readiness)
         access = Access(api)
         guard = pressure.token_guard(access.user_of, access.allows)
         signal = [pressure.route(partial(answers.status_of, from_memory=True), guard)]

@@ -20,8 +20,8 @@ def explain(
     from datetime import UTC, datetime
 
     from queuescaler.cli.explanation import explanation
-    from queuescaler.kube.api import ApiError, connect, default_namespace
-    from queuescaler.kube.evidence import gather
+    from queuescaler.kube.client.api import ApiError, connect, default_namespace
+    from queuescaler.kube.queries.evidence import gather
     from queuescaler.runtime.reporting import Key
 
     async def ask() -> str:

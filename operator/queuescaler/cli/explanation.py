@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterator
 from datetime import datetime
 
-from queuescaler.kube.evidence import Evidence
+from queuescaler.kube.queries.evidence import Evidence
 from queuescaler.resource.durations import show
 from queuescaler.resource.spec import PAUSE_ANNOTATION
 from queuescaler.resource.status import Status

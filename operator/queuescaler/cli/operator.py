@@ -36,8 +36,8 @@ def operator(
       queuescaler operator --namespace queuescaler
     """
     from queuescaler.cli.assembly import Options, operate
-    from queuescaler.kube.api import ApiError
-    from queuescaler.kube.installation import Installation
+    from queuescaler.kube.client.api import ApiError
+    from queuescaler.kube.install.installation import Installation
 
     log_to_stderr(as_json=json_logs)
     options = Options(
@@ -65,9 +65,9 @@ def before_uninstall(
     Example:
       queuescaler before-uninstall --namespace queuescaler
     """
-    from queuescaler.kube.api import ApiError, connect
-    from queuescaler.kube.installation import Installation
-    from queuescaler.kube.uninstall import wake_all
+    from queuescaler.kube.client.api import ApiError, connect
+    from queuescaler.kube.install.installation import Installation
+    from queuescaler.kube.install.uninstall import wake_all
 
     async def run() -> None:
         async with connect() as api:

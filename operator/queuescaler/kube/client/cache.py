@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from queuescaler.kube.resources import DEPLOYMENTS, HPAS, QUEUESCALERS, STATEFULSETS, Object, Resource, group_of
+from queuescaler.kube.client.resources import DEPLOYMENTS, HPAS, QUEUESCALERS, STATEFULSETS, Object, Resource, group_of
 from queuescaler.resource.spec import PAUSE_ANNOTATION
 from queuescaler.runtime.reporting import Key
 

@@ -1,9 +1,9 @@
 """Two scalers on one target undo each other, and two HPAs both stop. The one that came later steps back."""
 
-from queuescaler.kube.cache import Cache
-from queuescaler.kube.hpa import owner_of
-from queuescaler.kube.queuescaler import QueueScaler
-from queuescaler.kube.resources import HPAS, QUEUESCALERS
+from queuescaler.kube.client.cache import Cache
+from queuescaler.kube.client.resources import HPAS, QUEUESCALERS
+from queuescaler.kube.reconcile.hpa import owner_of
+from queuescaler.kube.reconcile.queuescaler import QueueScaler
 
 
 def rival_of(scaler: QueueScaler, cache: Cache) -> str | None:

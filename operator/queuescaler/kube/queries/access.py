@@ -6,8 +6,8 @@ import json
 import time
 from collections.abc import Mapping
 
-from queuescaler.kube.api import Api
-from queuescaler.kube.resources import ACCESS_REVIEWS, TOKEN_REVIEWS, Object, Resource
+from queuescaler.kube.client.api import Api
+from queuescaler.kube.client.resources import ACCESS_REVIEWS, TOKEN_REVIEWS, Object, Resource
 
 AUDIENCE = "queuescaler"
 YES_FOR = 60.0  # seconds; longer than the HPA's period, or each of its reads would cost a review

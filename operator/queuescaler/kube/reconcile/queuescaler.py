@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from queuescaler.kube.cache import TargetId, key_of
-from queuescaler.kube.resources import Object
+from queuescaler.kube.client.cache import TargetId, key_of
+from queuescaler.kube.client.resources import Object
 from queuescaler.resource.spec import API_VERSION, KIND, MOST_REPLICAS, PAUSE_ANNOTATION, Spec, parse_spec
 from queuescaler.runtime.reporting import Key
 

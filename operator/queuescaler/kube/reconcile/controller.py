@@ -12,12 +12,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from queuescaler.kube.queuescaler import QueueScaler
-from queuescaler.kube.resources import QUEUESCALERS, Object
-from queuescaler.kube.secrets import Secrets
-from queuescaler.kube.status_writer import StatusWriter
-from queuescaler.kube.waking import wake
-from queuescaler.kube.workload import ClusterWorkload, Shared
+from queuescaler.kube.client.resources import QUEUESCALERS, Object
+from queuescaler.kube.reconcile.queuescaler import QueueScaler
+from queuescaler.kube.reconcile.secrets import Secrets
+from queuescaler.kube.reconcile.status_writer import StatusWriter
+from queuescaler.kube.reconcile.waking import wake
+from queuescaler.kube.reconcile.workload import ClusterWorkload, OperatorContext
 from queuescaler.queues.redis.connections import Connections
 from queuescaler.queues.redis.endpoint import resolve
 from queuescaler.queues.streams.sampler import Sampler
@@ -47,10 +47,10 @@ class _Running:
 
 
 class Controller:
-    def __init__(self, shared: Shared, most: int) -> None:
+    def __init__(self, context: OperatorContext, most: int) -> None:
         self._most = most
         self._refused: dict[Key, None] = {}  # in the order in which they will be let in
-        self._shared, self._store = shared, shared.cache[QUEUESCALERS]
+        self._context, self._store = context, context.cache[QUEUESCALERS]
         self._connections, self._turnstile = Connections(), Turnstile()
         self._running: dict[Key, _Running] = {}
         self._tasks: set[asyncio.Task[None]] = set()
@@ -69,7 +69,7 @@ class Controller:
             for task in self._tasks:
                 task.cancel()
             await asyncio.gather(*self._tasks, return_exceptions=True)
-            self._shared.latest.clear()
+            self._context.latest.clear()
 
     def stalled(self) -> list[Key]:
         now = time.monotonic()
@@ -87,7 +87,7 @@ class Controller:
             log.error("%s is left alone, because the installed CRD let an invalid spec through: %s", key, error)
             scaler = None
         if old and (scaler is None or (scaler.uid, scaler.target) != (old.scaler.uid, old.scaler.target)):
-            self._shared.latest.pop(key, None)
+            self._context.latest.pop(key, None)
             self._spawn(self._let_go(old.scaler))
         if scaler and found and len(self._running) < self._most:
             self._refused.pop(key, None)
@@ -107,17 +107,17 @@ class Controller:
         message = f"This operator already serves {self._most} QueueScalers, its maxQueueScalers."
         status = refused(Verdict(False, "TooManyQueueScalers", message), datetime.now(UTC), scaler.generation)
         try:
-            await StatusWriter(self._shared.api, self._store, self._shared.pace, scaler).write(
-                status, self._shared.pace.other_news
+            await StatusWriter(self._context.api, self._store, self._context.limiter, scaler).write(
+                status, self._context.limiter.other_news
             )
         except ActionError as error:
             log.warning("%s: %s", scaler.key, error)
 
     def _start(self, scaler: QueueScaler, learned: State | Estimates) -> None:
         redis, namespace = scaler.spec.redis, scaler.key.namespace
-        locate = partial(resolve, redis, Secrets(self._shared.api, namespace).read, namespace)
+        locate = partial(resolve, redis, Secrets(self._context.api, namespace).read, namespace)
         sampler = Sampler(self._connections, locate, redis.groups())
-        workload = ClusterWorkload(self._shared, scaler)
+        workload = ClusterWorkload(self._context, scaler)
         loop = Loop(
             str(scaler.key),
             scaler.spec,
@@ -139,7 +139,7 @@ class Controller:
         if any(heir["spec"].get("mode") != "Advise" for heir in heirs):
             return
         try:
-            await wake(self._shared.api, self._shared.cache, scaler)
+            await wake(self._context.api, self._context.cache, scaler)
         except ActionError as error:
             log.warning("%s: its target may be left asleep: %s", scaler.key, error)
 

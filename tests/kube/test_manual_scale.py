@@ -2,10 +2,10 @@ import itertools
 
 import pytest
 
-from queuescaler.kube.cache import new_cache
-from queuescaler.kube.meddling import Meddling
-from queuescaler.kube.resources import DEPLOYMENTS
-from queuescaler.kube.target import Target
+from queuescaler.kube.client.cache import new_cache
+from queuescaler.kube.client.resources import DEPLOYMENTS
+from queuescaler.kube.reconcile.manual_scale import ManualScaleDetector
+from queuescaler.kube.reconcile.target import Target
 from queuescaler.resource.spec import ScaleTargetRef
 
 DESIRED = 2
@@ -21,7 +21,7 @@ DESIRED = 2
     ],
 )
 async def test_each_count_set_by_hand_is_reported_once(writes_before_each_sample, reported):
-    cache, meddling, clock = new_cache(), Meddling(), itertools.count()
+    cache, meddling, clock = new_cache(), ManualScaleDetector(), itertools.count()
     target = Target(None, cache, "shop", ScaleTargetRef(name="worker"))
 
     async def sample_after(writes):

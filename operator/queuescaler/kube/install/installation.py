@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from queuescaler.kube.api import Api
-from queuescaler.kube.resources import CLUSTERROLES, Object
+from queuescaler.kube.client.api import Api
+from queuescaler.kube.client.resources import CLUSTERROLES, Object
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from typing import Any, NoReturn
 
 import kopf
 
-from queuescaler.kube.api import JSON, LIST_TIMEOUT, METADATA_ONLY, TIMEOUT, Api, ApiError
-from queuescaler.kube.cache import Cache, key_of
-from queuescaler.kube.resources import Resource
+from queuescaler.kube.client.api import JSON, LIST_TIMEOUT, METADATA_ONLY, TIMEOUT, Api, ApiError
+from queuescaler.kube.client.cache import Cache, key_of
+from queuescaler.kube.client.resources import Resource
 from queuescaler.runtime.reporting import Key
 
 SWEEP_EVERY = 300.0

@@ -5,8 +5,8 @@ from collections.abc import Collection
 from datetime import datetime
 from http import HTTPStatus
 
-from queuescaler.kube.api import Api, ApiError
-from queuescaler.kube.resources import PODS, Object
+from queuescaler.kube.client.api import Api, ApiError
+from queuescaler.kube.client.resources import PODS, Object
 from queuescaler.scaling.sample import Pod, Removal
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"

@@ -3,8 +3,8 @@
 import base64
 from http import HTTPStatus
 
-from queuescaler.kube.api import Api, ApiError
-from queuescaler.kube.resources import SECRETS
+from queuescaler.kube.client.api import Api, ApiError
+from queuescaler.kube.client.resources import SECRETS
 from queuescaler.resource.spec import SecretKey
 from queuescaler.scaling.sample import Problem, UnmeasurableError
 

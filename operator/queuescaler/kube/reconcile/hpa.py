@@ -3,10 +3,10 @@
 import time
 from datetime import UTC, datetime
 
-from queuescaler.kube.api import MANAGER, Api, ApiError
-from queuescaler.kube.cache import Store
-from queuescaler.kube.queuescaler import QueueScaler
-from queuescaler.kube.resources import HPAS, Object
+from queuescaler.kube.client.api import MANAGER, Api, ApiError
+from queuescaler.kube.client.cache import Store
+from queuescaler.kube.client.resources import HPAS, Object
+from queuescaler.kube.reconcile.queuescaler import QueueScaler
 from queuescaler.resource.spec import API_VERSION, KIND, MOST_REPLICAS, NAME_LABEL
 from queuescaler.resource.status import DESIRED_REPLICAS_METRIC
 from queuescaler.runtime.reporting import Key

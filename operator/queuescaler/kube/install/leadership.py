@@ -11,9 +11,9 @@ from collections.abc import Callable, Coroutine
 from datetime import UTC, datetime
 from typing import Any, NoReturn
 
-from queuescaler.kube.api import Api, ApiError
-from queuescaler.kube.installation import Installation
-from queuescaler.kube.resources import LEASES, Object
+from queuescaler.kube.client.api import Api, ApiError
+from queuescaler.kube.client.resources import LEASES, Object
+from queuescaler.kube.install.installation import Installation
 from queuescaler.resource.spec import GROUP
 from queuescaler.runtime.loop import ActionError
 
@@ -53,7 +53,7 @@ class Leadership:
         until = self._lease["metadata"].get("annotations", {}).get(LEAVING_UNTIL)
         return until is not None and datetime.now(UTC) < datetime.fromisoformat(until)
 
-    def insist(self) -> None:
+    def require_leader(self) -> None:
         """For just before a write: a process that was frozen wakes up believing that it still leads."""
         if not self.leading:
             raise ActionError("this replica no longer leads")

@@ -2,11 +2,11 @@
 
 import logging
 
-from queuescaler.kube.api import Api
-from queuescaler.kube.cache import Cache
-from queuescaler.kube.conflicts import rival_of
-from queuescaler.kube.queuescaler import QueueScaler
-from queuescaler.kube.target import Target
+from queuescaler.kube.client.api import Api
+from queuescaler.kube.client.cache import Cache
+from queuescaler.kube.reconcile.conflicts import rival_of
+from queuescaler.kube.reconcile.queuescaler import QueueScaler
+from queuescaler.kube.reconcile.target import Target
 
 log = logging.getLogger(__name__)
 

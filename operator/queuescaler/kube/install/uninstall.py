@@ -8,14 +8,14 @@ from typing import NoReturn
 
 from pydantic import ValidationError
 
-from queuescaler.kube.api import Api, ApiError
-from queuescaler.kube.cache import new_cache
-from queuescaler.kube.installation import Installation
-from queuescaler.kube.leadership import ACT_FOR, LEAVING_UNTIL, TAKE_OVER_AFTER
-from queuescaler.kube.queuescaler import QueueScaler
-from queuescaler.kube.resources import LEASES, QUEUESCALERS
-from queuescaler.kube.waking import wake
-from queuescaler.kube.watches import Watches
+from queuescaler.kube.client.api import Api, ApiError
+from queuescaler.kube.client.cache import new_cache
+from queuescaler.kube.client.resources import LEASES, QUEUESCALERS
+from queuescaler.kube.client.watches import Watches
+from queuescaler.kube.install.installation import Installation
+from queuescaler.kube.install.leadership import ACT_FOR, LEAVING_UNTIL, TAKE_OVER_AFTER
+from queuescaler.kube.reconcile.queuescaler import QueueScaler
+from queuescaler.kube.reconcile.waking import wake
 from queuescaler.runtime.reporting import timestamp
 
 NOTICE = timedelta(seconds=60)  # it lapses by itself, in case the uninstall is given up

@@ -4,16 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from queuescaler.kube import hpa
-from queuescaler.kube.api import Api
-from queuescaler.kube.cache import Cache
-from queuescaler.kube.conflicts import rival_of
-from queuescaler.kube.events import Events
-from queuescaler.kube.meddling import Meddling
-from queuescaler.kube.queuescaler import QueueScaler
-from queuescaler.kube.resources import HPAS, QUEUESCALERS
-from queuescaler.kube.status_writer import Pace, StatusWriter
-from queuescaler.kube.target import Scale, Target
+from queuescaler.kube.client.api import Api
+from queuescaler.kube.client.cache import Cache
+from queuescaler.kube.client.resources import HPAS, QUEUESCALERS
+from queuescaler.kube.reconcile import hpa
+from queuescaler.kube.reconcile.conflicts import rival_of
+from queuescaler.kube.reconcile.events import Events
+from queuescaler.kube.reconcile.manual_scale import ManualScaleDetector
+from queuescaler.kube.reconcile.queuescaler import QueueScaler
+from queuescaler.kube.reconcile.status_writer import StatusWriter, WriteLimiter
+from queuescaler.kube.reconcile.target import Scale, Target
 from queuescaler.resource.spec import PAUSE_ANNOTATION
 from queuescaler.resource.status import Status
 from queuescaler.runtime.loop import Report
@@ -25,7 +25,7 @@ WORTH_A_POD_LIST = 1.0  # seconds that an entry must have been held; younger one
 
 
 @dataclass(frozen=True)
-class Shared:
+class OperatorContext:
     """What all QueueScalers have in common."""
 
     api: Api
@@ -34,7 +34,7 @@ class Shared:
     uninstalling: Callable[[], bool]
     on_report: Callable[[Report], None]
     latest: dict[Key, Latest] = field(default_factory=dict)
-    pace: Pace = field(default_factory=Pace)
+    limiter: WriteLimiter = field(default_factory=WriteLimiter)
 
 
 def hpa_would_miss(scale: Scale, desired: int) -> bool:
@@ -45,16 +45,16 @@ def hpa_would_miss(scale: Scale, desired: int) -> bool:
 
 
 class ClusterWorkload:
-    def __init__(self, shared: Shared, scaler: QueueScaler) -> None:
-        self._shared, self._scaler = shared, scaler
-        self._target = Target(shared.api, shared.cache, scaler.key.namespace, scaler.spec.scale_target_ref)
-        self._hpa = hpa.Hpa(shared.api, shared.cache[HPAS], scaler)
-        self._status = StatusWriter(shared.api, shared.cache[QUEUESCALERS], shared.pace, scaler)
-        self._events = Events(shared.api, scaler)
+    def __init__(self, context: OperatorContext, scaler: QueueScaler) -> None:
+        self._context, self._scaler = context, scaler
+        self._target = Target(context.api, context.cache, scaler.key.namespace, scaler.spec.scale_target_ref)
+        self._hpa = hpa.Hpa(context.api, context.cache[HPAS], scaler)
+        self._status = StatusWriter(context.api, context.cache[QUEUESCALERS], context.limiter, scaler)
+        self._events = Events(context.api, scaler)
         self._bad_schedules = problems_with(scaler.spec.schedules)
         self._scale: Scale | None = None
         self._hands_off: Verdict | None = None
-        self._meddling = Meddling()
+        self._manual_scale = ManualScaleDetector()
 
     async def observe(self, queue: Reading | Unknown) -> Fleet:
         self._scale = await self._target.read()
@@ -69,16 +69,16 @@ class ClusterWorkload:
 
     async def act(self, report: Report) -> None:
         """In this order, so that the HPA is never held to bounds, or told a number, that would undo our write."""
-        desired, with_hpa = report.decision.replicas, self._shared.serving_metrics()
+        desired, with_hpa = report.decision.replicas, self._context.serving_metrics()
         before = self._status.written
-        self._shared.on_report(report)
+        self._context.on_report(report)
         scaling = await self._arrange_hpa(desired, with_hpa)
         idle_pods_marked = await self._mark_busy_pods(report)
         status = status_of(report, scaling, before, datetime.now(UTC), self._scaler.generation)
         await self._status.write_if_due(status)
         if self._status.written.desired_replicas != desired:  # its first write has to wait
             return
-        self._shared.latest[self._scaler.key] = Latest(report, status)
+        self._context.latest[self._scaler.key] = Latest(report, status)
         if self._scale and not self._hands_off:
             directly = not with_hpa or self._scaler.pause is not None or idle_pods_marked
             await self._write_scale(self._scale, report, directly=directly)
@@ -90,7 +90,7 @@ class ClusterWorkload:
             return Verdict(False, "TargetMissing", f"There is no {self._target} with a /scale subresource.")
         if scaler.spec.mode == "Advise":
             return Verdict(True, "Advising", f"The mode is Advise: {self._target} is left alone.")
-        if rival := rival_of(scaler, self._shared.cache):
+        if rival := rival_of(scaler, self._context.cache):
             return Verdict(False, "Conflict", f"{rival} already scales {self._target}.")
         if scaler.pause is not None and scaler.paused_at is None:
             message = f'{PAUSE_ANNOTATION} must be a number of pods, such as "0". Until it is, nothing is scaled.'
@@ -118,8 +118,8 @@ class ClusterWorkload:
 
     async def _write_scale(self, scale: Scale, report: Report, *, directly: bool) -> None:
         desired = report.decision.replicas
-        by_hand = self._meddling.count_set_by_hand(scale, desired, report.sample.time)
-        if desired == 0 and self._shared.uninstalling():
+        by_hand = self._manual_scale.count_set_by_hand(scale, desired, report.sample.time)
+        if desired == 0 and self._context.uninstalling():
             return
         if desired != scale.replicas and (directly or hpa_would_miss(scale, desired)):
             await self._target.write(desired)

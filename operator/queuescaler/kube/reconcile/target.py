@@ -4,10 +4,10 @@ import math
 import time
 from typing import NamedTuple
 
-from queuescaler.kube.api import Api
-from queuescaler.kube.cache import Cache, Former
-from queuescaler.kube.pods import Pods
-from queuescaler.kube.resources import DEPLOYMENTS, STATEFULSETS, Object, Resource, discovery_path
+from queuescaler.kube.client.api import Api
+from queuescaler.kube.client.cache import Cache, Former
+from queuescaler.kube.client.resources import DEPLOYMENTS, STATEFULSETS, Object, Resource, discovery_path
+from queuescaler.kube.reconcile.pods import Pods
 from queuescaler.resource.spec import ScaleTargetRef
 from queuescaler.runtime.reporting import Key
 

@@ -4,10 +4,10 @@ import asyncio
 import time
 from http import HTTPStatus
 
-from queuescaler.kube.api import Api, ApiError
-from queuescaler.kube.cache import Store
-from queuescaler.kube.queuescaler import QueueScaler
-from queuescaler.kube.resources import QUEUESCALERS
+from queuescaler.kube.client.api import Api, ApiError
+from queuescaler.kube.client.cache import Store
+from queuescaler.kube.client.resources import QUEUESCALERS
+from queuescaler.kube.reconcile.queuescaler import QueueScaler
 from queuescaler.resource.status import Status
 
 ROUTINE_PER_SECOND = 3
@@ -16,7 +16,7 @@ IDLE_BEAT = 300.0
 AT_ONCE = 4  # writes in progress, so that a thousand changes leave connections for the Lease
 
 
-class Pace:
+class WriteLimiter:
     """Hands out the moments for routine writes, first come first served."""
 
     def __init__(self) -> None:
@@ -34,8 +34,8 @@ def is_idle(status: Status) -> bool:
 
 
 class StatusWriter:
-    def __init__(self, api: Api, store: Store, pace: Pace, scaler: QueueScaler) -> None:
-        self._api, self._store, self._pace, self._scaler = api, store, pace, scaler
+    def __init__(self, api: Api, store: Store, limiter: WriteLimiter, scaler: QueueScaler) -> None:
+        self._api, self._store, self._limiter, self._scaler = api, store, limiter, scaler
         self.written = Status.model_validate((store.get(scaler.key) or {}).get("status", {}))
         self._news_written = self.written.news()
         self._written_at = time.monotonic()
@@ -44,9 +44,9 @@ class StatusWriter:
     async def write_if_due(self, status: Status) -> None:
         """When a fault changes every QueueScaler at once, those that find the lane full go on sampling instead."""
         is_news = status.news() != self._news_written
-        lane = self._pace.other_news if is_news else self._pace.routine
+        lane = self._limiter.other_news if is_news else self._limiter.routine
         if self.written.desired_replicas not in (None, status.desired_replicas):
-            await self.write(status, self._pace.count_changes)
+            await self.write(status, self._limiter.count_changes)
         elif (is_news or self._is_our_turn(status)) and not lane.locked():
             await self.write(status, lane)
 
@@ -68,5 +68,5 @@ class StatusWriter:
         if self._turn is None:
             if now - self._written_at < (IDLE_BEAT if is_idle(status) and is_idle(self.written) else BEAT):
                 return False
-            self._turn = self._pace.reserve(now)
+            self._turn = self._limiter.reserve(now)
         return now >= self._turn

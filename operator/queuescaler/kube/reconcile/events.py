@@ -5,9 +5,9 @@ import math
 import time
 from datetime import UTC, datetime
 
-from queuescaler.kube.api import MANAGER, Api, ApiError
-from queuescaler.kube.queuescaler import QueueScaler
-from queuescaler.kube.resources import EVENTS
+from queuescaler.kube.client.api import MANAGER, Api, ApiError
+from queuescaler.kube.client.resources import EVENTS
+from queuescaler.kube.reconcile.queuescaler import QueueScaler
 from queuescaler.resource.status import Status
 from queuescaler.runtime.reporting import timestamp
 

@@ -15,7 +15,7 @@ from kubernetes.aio.client.api_client import ApiClient
 from kubernetes.aio.client.configuration import Configuration
 
 from queuescaler import __version__
-from queuescaler.kube.resources import Object, resource_in
+from queuescaler.kube.client.resources import Object, resource_in
 from queuescaler.runtime.loop import ActionError
 
 MANAGER = "queuescaler"

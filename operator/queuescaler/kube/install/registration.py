@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from typing import NoReturn
 
-from queuescaler.kube import apiservice, certificates
-from queuescaler.kube.api import Api, ApiError
-from queuescaler.kube.installation import Installation
-from queuescaler.kube.resources import CONFIGMAPS, SECRETS
+from queuescaler.kube.client.api import Api, ApiError
+from queuescaler.kube.client.resources import CONFIGMAPS, SECRETS
+from queuescaler.kube.install import apiservice, certificates
+from queuescaler.kube.install.installation import Installation
 
 CHECK_EVERY = 10.0
 RETRY_AFTER = 2.0

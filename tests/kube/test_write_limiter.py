@@ -1,10 +1,10 @@
 import pytest
 
-from queuescaler.kube.status_writer import Pace
+from queuescaler.kube.reconcile.status_writer import WriteLimiter
 
 
 def test_routine_writes_share_three_a_second_in_the_order_in_which_they_asked():
-    pace = Pace()
+    pace = WriteLimiter()
 
     turns = [pace.reserve(now=100) for _ in range(1000)]
 

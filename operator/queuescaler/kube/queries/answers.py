@@ -2,29 +2,29 @@
 
 import time
 
-from queuescaler.kube.leadership import Leadership
-from queuescaler.kube.resources import QUEUESCALERS
-from queuescaler.kube.workload import Shared
+from queuescaler.kube.client.resources import QUEUESCALERS
+from queuescaler.kube.install.leadership import Leadership
+from queuescaler.kube.reconcile.workload import OperatorContext
 from queuescaler.resource.status import Status
 from queuescaler.runtime.reporting import STALE_AFTER, Key
 
 
 class Answers:
-    def __init__(self, shared: Shared, leadership: Leadership) -> None:
-        self._shared, self._leadership = shared, leadership
+    def __init__(self, context: OperatorContext, leadership: Leadership) -> None:
+        self._context, self._leadership = context, leadership
 
     async def status_of(self, key: Key, *, from_memory: bool = False) -> Status | None:
         """None if there is no such QueueScaler. Raises LookupError sooner than give an old number."""
-        watched = self._shared.cache[QUEUESCALERS].get(key)
+        watched = self._context.cache[QUEUESCALERS].get(key)
         if not watched:
             return None
         if self._leadership.leading:
-            latest = self._shared.latest.get(key)
+            latest = self._context.latest.get(key)
             if latest and latest.is_current():
                 return latest.status
             if latest or time.monotonic() - self._leadership.since > STALE_AFTER:
                 raise LookupError(f"there is no recent decision for {key}")
         elif not self._leadership.someone_leads:
             raise LookupError("no replica of the operator has led lately")
-        found = watched if from_memory else await self._shared.api.find(QUEUESCALERS.path(*key))
+        found = watched if from_memory else await self._context.api.find(QUEUESCALERS.path(*key))
         return Status.model_validate(found.get("status", {})) if found else None

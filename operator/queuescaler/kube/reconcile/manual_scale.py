@@ -2,12 +2,12 @@
 
 from collections import deque
 
-from queuescaler.kube.target import Scale
+from queuescaler.kube.reconcile.target import Scale
 
 HPA_MEMORY = 60.0  # seconds for which the HPA might still act on an earlier decision
 
 
-class Meddling:
+class ManualScaleDetector:
     def __init__(self) -> None:
         self._before: Scale | None = None
         self._desired: deque[tuple[float, int]] = deque()

@@ -3,9 +3,9 @@
 import base64
 import logging
 
-from queuescaler.kube.api import Api
-from queuescaler.kube.installation import Installation
-from queuescaler.kube.resources import APISERVICES, Object
+from queuescaler.kube.client.api import Api
+from queuescaler.kube.client.resources import APISERVICES, Object
+from queuescaler.kube.install.installation import Installation
 from queuescaler.resource.status import METRICS_GROUP, METRICS_VERSION
 
 NAME = f"{METRICS_VERSION}.{METRICS_GROUP}"

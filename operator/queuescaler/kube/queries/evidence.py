@@ -4,10 +4,10 @@ import contextlib
 from datetime import datetime
 from typing import NamedTuple
 
-from queuescaler.kube.api import Api, ApiError
-from queuescaler.kube.leadership import LEASE_LABELS
-from queuescaler.kube.queuescaler import QueueScaler
-from queuescaler.kube.resources import EVENTS, LEASES, QUEUESCALERS, Object
+from queuescaler.kube.client.api import Api, ApiError
+from queuescaler.kube.client.resources import EVENTS, LEASES, QUEUESCALERS, Object
+from queuescaler.kube.install.leadership import LEASE_LABELS
+from queuescaler.kube.reconcile.queuescaler import QueueScaler
 from queuescaler.resource.status import Status
 from queuescaler.runtime.reporting import Key
 
