@@ -113,7 +113,7 @@ async def test_connections_are_shared_only_between_equal_credentials(locked):
         return sampling(locked.url, secrets, connections, passwordFrom=secret(password), **fields)
 
     def users():
-        return sorted(each["user"] for each in locked.client.client_list() if each["cmd"] == "exec")
+        return sorted(each["user"] for each in locked.client.client_list() if each["cmd"] == "time")
 
     async with logging_in("password") as first, logging_in("other", usernameFrom=secret("other")) as other:
         async with logging_in("password") as second:

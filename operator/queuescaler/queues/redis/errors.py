@@ -1,14 +1,21 @@
 """Failures, in our own words. An exception's text may hold an address from a Secret, or whatever a server sent."""
 
+import re
 import socket
 import ssl
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from redis import exceptions
 
+from queuescaler.queues.redis.replies import malformed
 from queuescaler.scaling.sample import Problem, UnmeasurableError
 
 TOO_OLD = "Redis 7.0 or later is needed, or Valkey: older servers don't count the entries added."
+TIMED_OUT = "Redis did not answer in time."
+
+_UNKNOWN_COMMAND = re.compile(r"(?:unknown|unsupported) (?:sub)?command\W*(\w*)", re.IGNORECASE)
+_CLIENT_COMMANDS = ("AUTH", "SELECT", "CLUSTER", "COMMAND", "ASKING")  # which redis-py sends unasked
 
 _EXPLANATIONS: tuple[tuple[type[BaseException], Problem, str], ...] = (
     (exceptions.NoPermissionError, Problem.AUTH_FAILED, "The Redis user may not run a read command on this stream."),
@@ -19,22 +26,35 @@ _EXPLANATIONS: tuple[tuple[type[BaseException], Problem, str], ...] = (
     (ssl.SSLError, Problem.REDIS_UNREACHABLE, "TLS failed: check the port, the CA and the client certificate."),
     (socket.gaierror, Problem.REDIS_UNREACHABLE, "The host name does not resolve."),
     (ConnectionRefusedError, Problem.REDIS_UNREACHABLE, "The connection to Redis was refused."),
-    (TimeoutError, Problem.REDIS_UNREACHABLE, "Redis did not answer in time."),
+    (TimeoutError, Problem.REDIS_UNREACHABLE, TIMED_OUT),
     (exceptions.RedisClusterException, Problem.REDIS_UNREACHABLE, "No node of a Redis Cluster could serve the stream."),
     (exceptions.ConnectionError, Problem.REDIS_UNREACHABLE, "The connection to Redis failed or was closed."),
 )
 
 
-def explain(error: Exception) -> UnmeasurableError:
+@contextmanager
+def explained(command: str) -> Iterator[None]:
+    """For the client's call and nothing else: whatever listens on that port decides what the client raises."""
+    try:
+        yield
+    except Exception as error:
+        raise explain(error, command) from None
+
+
+def explain(error: Exception, command: str) -> UnmeasurableError:
     causes = list(_causes(error))
+    for cause in causes:
+        if isinstance(cause, exceptions.ResponseError) and (unknown := _UNKNOWN_COMMAND.match(str(cause))):
+            name = next((name for name in _CLIENT_COMMANDS if name == unknown[1].upper()), command)
+            return UnmeasurableError(
+                Problem.UNSUPPORTED_SERVER, f"The server, or a proxy before it, does not know the command {name}."
+            )
     for kind, problem, message in _EXPLANATIONS:
         if any(isinstance(cause, kind) for cause in causes):
             return UnmeasurableError(problem, message)
-    if "unknown command" in str(error):
-        return UnmeasurableError(Problem.UNSUPPORTED_SERVER, TOO_OLD)
     if "DB index" in str(error):
         return UnmeasurableError(Problem.REDIS_UNREACHABLE, "The server has no database of that number.")
-    return UnmeasurableError(Problem.REDIS_UNREACHABLE, f"The server did not answer as Redis ({type(error).__name__}).")
+    return malformed(type(error).__name__)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -1,6 +1,6 @@
 """How many entries to ask for. No command gives an id without its body, and a body may be of any size."""
 
-FIRST_PAGE = 16  # entries
+SMALLEST_PAGE, FIRST_PAGE = 2, 16  # entries
 FORGETTING = 0.95  # per reply, of the largest entry seen
 
 
@@ -15,4 +15,4 @@ class Budget:
         self._page = max(self._page, 4 * entries)
 
     def entries(self, most: int, most_bytes: int) -> int:
-        return max(2, min(most, self._page, int(most_bytes / self._entry_bytes)))
+        return max(SMALLEST_PAGE, min(most, self._page, int(most_bytes / self._entry_bytes)))

@@ -18,7 +18,7 @@ class Holders:
     async def read(self, client: Client, snapshot: Snapshot) -> Holdings:
         oldest = snapshot.oldest_pending
         unlisted = snapshot.in_flight - len(oldest)
-        if unlisted <= 0:
+        if unlisted <= 0 or len(oldest) < PENDING_PAGE:  # a short page is whole, even if the count has moved on
             self._recent_from = None
             return self._deliveries.update(snapshot.now, oldest)
 

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 from queuescaler.queues.redis.connections import TIMEOUT, Connections, Server
 from queuescaler.queues.redis.endpoint import Endpoint
-from queuescaler.queues.redis.errors import explain
+from queuescaler.queues.redis.errors import TIMED_OUT
 from queuescaler.queues.streams.stream import StreamSampler
 from queuescaler.scaling.sample import Problem, Reading, Share, UnmeasurableError
 
@@ -27,15 +27,16 @@ class Sampler:
         self._epoch, self._stream_epochs = 0, [0]
 
     async def read(self) -> Reading:
+        """Raises UnmeasurableError for what the server or the way to it did. Any other exception is our bug."""
         server = await self._server()
         self._failing = True
         try:
-            async with asyncio.timeout(TIMEOUT):
+            async with asyncio.timeout(TIMEOUT) as deadline:
                 readings = await self._read_each(server)
-        except UnmeasurableError:
-            raise
-        except Exception as error:  # whatever listens on that port decides what the client raises
-            raise explain(error) from None
+        except TimeoutError:
+            if not deadline.expired():
+                raise
+            raise UnmeasurableError(Problem.REDIS_UNREACHABLE, TIMED_OUT) from None
         self._failing = False
         return self._sum(readings)
 

@@ -1,20 +1,26 @@
-"""One stream and one group, as they stood at one instant. Bodies are weighed here, and go no further."""
+"""One stream and one group, as they stood at one instant.
+
+It takes one pipeline, with no MULTI: at `maxmemory` Redis 7.0 refuses to queue even a read, and some proxies always do.
+Redis runs a pipeline that arrives in one piece without a break, but a proxy may let other clients in between. So the
+pipeline ends by repeating what it began with, and a difference marks the snapshot as torn.
+"""
 
 import bisect
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from redis.asyncio import RedisCluster
-from redis.exceptions import AskError
 
 from queuescaler.queues.redis.connections import Client
-from queuescaler.queues.redis.errors import TOO_OLD
+from queuescaler.queues.redis.errors import explained
+from queuescaler.queues.redis.replies import expect, malformed, optional, pair
+from queuescaler.queues.streams import parse
+from queuescaler.queues.streams.budget import SMALLEST_PAGE
 from queuescaler.queues.streams.deliveries import Pending
 from queuescaler.queues.streams.ids import EntryId
-from queuescaler.scaling.sample import Problem, UnmeasurableError
 
 PENDING_PAGE = 500
-FOREVER = 1e9  # seconds
 
 
 class Window(NamedTuple):
@@ -41,6 +47,7 @@ class Snapshot:
     head: list[EntryId]
     tail: list[EntryId]
     entry_bytes: int  # the largest seen
+    torn: bool = False  # its parts are from instants a moment apart, so a count may be off by what happened between
 
     @property
     def removed(self) -> int:
@@ -53,88 +60,77 @@ class Snapshot:
 
 
 async def take(client: Client, stream: str, group: str, window: Window | None = None) -> Snapshot:
-    try:
-        return await _take(client, client.pipeline(transaction=True), stream, group, window)
-    except AskError:  # its slot is moving, and redis-py follows it only outside a transaction
-        return await _take(client, client.pipeline(transaction=False), stream, group, window)
-
-
-async def _take(client: Client, batch: Any, stream: str, group: str, window: Window | None) -> Snapshot:
-    batch.xinfo_stream(stream).xinfo_groups(stream).xpending_range(stream, group, "-", "+", PENDING_PAGE)
-    if window:
-        batch.xrange(stream, count=window.size).xrange(stream, f"({window.after}", count=window.size)
-    if isinstance(client, RedisCluster):  # which refuses a command with no key in a transaction
-        info, groups, pending, *ranges = await batch.execute(raise_on_error=False)
-        clock = await client.time(target_nodes=client.get_node_from_key(stream))
-    else:
-        info, groups, pending, *ranges, clock = await batch.time().execute(raise_on_error=False)
-
-    ours = _find_group(info, groups, stream, group)
-    for reply in (pending, *ranges):
-        if isinstance(reply, Exception):
-            raise reply
-    head, tail = ranges or ([], [])
-    first, last = info["first-entry"], info["last-entry"]
+    replies = await _fetch(client, stream, group, window)
+    infos = [parse.stream_info(reply, stream) for reply in replies["XINFO STREAM"]]
+    info = infos[0]
+    groups = [parse.group_info(reply, stream, group, info["length"]) for reply in replies["XINFO GROUPS"]]
+    # The later of the two, or else entries that were read and deleted meanwhile would seem to have been lost.
+    ours = groups[-1]
+    head, tail = [parse.entries(reply, "XRANGE") for reply in replies["XRANGE"]] or ([], [])
+    ends = parse.entries([info[end] for end in ("first-entry", "last-entry") if info.get(end)], "XINFO STREAM")
+    first, last = (ends[0].id, ends[-1].id) if ends else (None, None)
+    last_generated = parse.entry_id(info.get("last-generated-id"))
+    if last and last > last_generated:
+        raise malformed()
+    removed = {each["entries-added"] - each["length"] for each in infos}
+    seconds, microseconds = pair(parse.answer(replies["TIME"][0], "TIME"))
     return Snapshot(
-        now=clock[0] + clock[1] / 1e6,
+        now=seconds + microseconds / 1e6,
         length=info["length"],
         added=info["entries-added"],
-        first=EntryId.parse(first[0]) if first else None,
-        last=EntryId.parse(last[0]) if last else None,
-        last_generated=EntryId.parse(info["last-generated-id"]),
-        last_deleted=EntryId.parse(info["max-deleted-entry-id"]),
-        cursor=EntryId.parse(ours["last-delivered-id"]),
-        in_flight=ours["pending"],
-        entries_read=ours["entries-read"],
-        lag=ours["lag"],
-        oldest_pending=_pending(pending),
-        head=_ids(head),
-        tail=_ids(tail),
-        entry_bytes=_largest([first, last, *head, *tail] if first else []),
+        first=first,
+        last=last,
+        last_generated=last_generated,
+        last_deleted=parse.entry_id(info.get("max-deleted-entry-id")),
+        cursor=parse.entry_id(ours.get("last-delivered-id")),
+        in_flight=expect(ours.get("pending"), int),
+        entries_read=optional(ours.get("entries-read"), int),
+        lag=optional(ours.get("lag"), int),
+        oldest_pending=parse.pending(replies["XPENDING"][0]),
+        head=[entry.id for entry in head if entry.id <= last_generated],  # later ones are not in `length`
+        tail=[entry.id for entry in tail if entry.id <= last_generated],
+        entry_bytes=parse.largest([*ends, *head, *tail]),
+        torn=groups[0] != ours or len(removed) > 1 or (bool(head) and head[0].id != first),
     )
 
 
 async def ids_between(client: Client, stream: str, low: EntryId, high: EntryId, most: int) -> tuple[list[EntryId], int]:
     """Ids from `high` down to just above `low`, and the size of the largest entry."""
-    entries: Any = await client.xrevrange(stream, str(high), f"({low}", most)
-    return _ids(entries), _largest(entries)
+    request = client.xrevrange(stream, str(high), f"({low}", most)
+    with explained("XREVRANGE"):
+        reply = await request
+    entries = parse.entries(reply, "XREVRANGE")
+    return [entry.id for entry in entries], parse.largest(entries)
 
 
 async def pending_after(client: Client, stream: str, group: str, after: EntryId) -> list[Pending]:
-    return _pending(await client.xpending_range(stream, group, f"({after}", "+", PENDING_PAGE))
+    request = client.xpending_range(stream, group, f"({after}", "+", PENDING_PAGE)
+    with explained("XPENDING"):
+        reply = await request
+    return parse.pending(reply)
 
 
-def _find_group(info: Any, groups: Any, stream: str, group: str) -> Any:
-    if isinstance(info, Exception):
-        if "WRONGTYPE" in str(info):
-            raise UnmeasurableError(Problem.WRONG_TYPE, f"The key {stream!r} is not a stream.")
-        if "no such key" in str(info):
-            raise UnmeasurableError(Problem.STREAM_MISSING, f"The stream {stream!r} does not exist.")
-        raise info
-    if "entries-added" not in info:
-        raise UnmeasurableError(Problem.UNSUPPORTED_SERVER, TOO_OLD)
-    for found in groups:
-        if found["name"] == group.encode():
-            return found
-    raise UnmeasurableError(Problem.GROUP_MISSING, f"The stream {stream!r} has no group {group!r}.", info["length"])
-
-
-def _ids(entries: Any) -> list[EntryId]:
-    return [EntryId.parse(entry_id) for entry_id, _ in entries]
-
-
-def _largest(entries: Any) -> int:
-    return max((sum(map(len, body)) + sum(map(len, body.values())) for _, body in entries), default=0)
-
-
-def _pending(rows: Any) -> list[Pending]:
-    """An entry released with XNACK has no consumer and an idle time of -1: nobody is at work on it."""
-    return [
-        Pending(
-            EntryId.parse(row["message_id"]),
-            row["consumer"].decode(errors="replace"),
-            idle / 1000 if idle >= 0 else FOREVER,
-        )
-        for row in rows
-        for idle in [row["time_since_delivered"]]
-    ]
+async def _fetch(client: Client, stream: str, group: str, window: Window | None) -> dict[str, list[Any]]:
+    """Each command's replies, in order. A refusal stands in its reply's place, since some are answers."""
+    batch: Any = client.pipeline(transaction=False)
+    commands = ["XINFO GROUPS", "XINFO STREAM"]
+    batch.xinfo_groups(stream).xinfo_stream(stream)
+    if window:
+        commands += ["XRANGE", "XRANGE"]
+        batch.xrange(stream, count=window.size).xrange(stream, f"({window.after}", count=window.size)
+        if window.size > SMALLEST_PAGE:  # or else bodies are too large to fetch two more, and the head's start must do
+            commands.append("XINFO STREAM")
+            batch.xinfo_stream(stream)
+    commands += ["XPENDING", "XINFO GROUPS", "TIME"]
+    batch.xpending_range(stream, group, "-", "+", PENDING_PAGE).xinfo_groups(stream)
+    if not isinstance(client, RedisCluster):
+        batch.time()
+    with explained("XINFO"):
+        answers = await batch.execute(raise_on_error=False)
+    if isinstance(client, RedisCluster):  # only now is it known which node has the stream
+        with explained("TIME"):
+            answers.append(await client.time(target_nodes=client.get_node_from_key(stream)))
+    replies: dict[str, list[Any]] = defaultdict(list)
+    for command, answer in zip(commands, answers, strict=True):
+        replies[command].append(answer)
+    return replies

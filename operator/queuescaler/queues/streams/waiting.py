@@ -67,6 +67,8 @@ class WaitingCounter:
         self._marks.note(snapshot)
         waiting = _exact_count(snapshot)
         count = await self._count_far(client, snapshot) if waiting is None else Count(waiting, exact=True)
+        if snapshot.torn:
+            count = count._replace(exact=False)
         self._lag_was_believed = count.waiting == snapshot.lag
         self._proven_at = snapshot if count.exact and self._lag_was_believed else None
         self._position = snapshot.added - count.waiting
