@@ -33,6 +33,8 @@ BAD_SPECS = {
     "no streams": ({"redis": REDIS | {"streams": []}}, "streams"),
     "too many streams": ({"redis": REDIS | {"streams": [{"name": f"s{n}"} for n in range(33)]}}, "streams"),
     "certificate with no key": ({"redis": REDIS | {"tls": {"certFrom": SECRET}}}, "keyFrom"),
+    "URL as a server name": ({"redis": REDIS | {"tls": {"serverName": "rediss://cache"}}}, "serverName"),
+    "any subdomain as a server name": ({"redis": REDIS | {"tls": {"serverName": ".example.com"}}}, "serverName"),
     "database in a cluster": ({"redis": REDIS | {"cluster": True, "database": 1}}, "cluster"),
     "sentinel in a cluster": ({"redis": REDIS | {"url": None, "cluster": True, "sentinel": SENTINEL}}, "cluster"),
     "path as a secret": ({"redis": REDIS | {"passwordFrom": {"name": "../x", "key": "k"}}}, "passwordFrom.name"),

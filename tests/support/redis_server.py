@@ -18,15 +18,15 @@ def free_port():
 
 class RedisServer:
     def __init__(self, *config, program="redis-server", sentinel=False):
-        """`config` holds lines of redis.conf, in which {spare} stands for a second free port."""
+        """`config` holds lines of redis.conf, in which {spare} and {tls} stand for two more free ports."""
         self._directory = tempfile.TemporaryDirectory()
         self._log = Path(self._directory.name, "log")
         self._command = [program, "redis.conf", *(["--sentinel"] if sentinel else [])]
         for _ in range(5):  # another process may take a port between our look and Redis's
-            self.port, self.spare_port = free_port(), free_port()
+            self.port, self.spare_port, self.tls_port = free_port(), free_port(), free_port()
             lines = ["bind 127.0.0.1", f"port {self.port}", *([] if sentinel else ['save ""']), *config]
             Path(self._directory.name, "redis.conf").write_text(
-                "\n".join(lines).replace("{spare}", str(self.spare_port))
+                "\n".join(lines).replace("{spare}", str(self.spare_port)).replace("{tls}", str(self.tls_port))
             )
             if self.start():
                 break

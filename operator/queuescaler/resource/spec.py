@@ -21,6 +21,7 @@ MOST_STREAMS = 32
 MOST_REPLICAS = 100_000
 
 ObjectName = Annotated[str, Field(max_length=253, pattern=NAME_PATTERN)]
+HostName = Annotated[str, Field(max_length=253, pattern="^[A-Za-z0-9]([-A-Za-z0-9.]*[A-Za-z0-9])?$")]
 RedisName = Annotated[str, Field(min_length=1, max_length=512)]
 Replicas = Annotated[int, Field(ge=0, le=MOST_REPLICAS)]
 Rate = Annotated[  # not a schema `minimum`, which the API server rounds down when the value is whole
@@ -71,6 +72,8 @@ class Tls(Model):
     """A client certificate, in PEM."""
     key_from: SecretKey | None = None
     """That certificate's private key, in PEM."""
+    server_name: HostName | None = None
+    """The name that every node's certificate must carry, in place of the address's. For private links."""
 
 
 class Sentinel(Model):

@@ -7,17 +7,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from redis.asyncio import BlockingConnectionPool, Connection, Redis, RedisCluster, SSLConnection
+from redis.asyncio import BlockingConnectionPool, Connection, Redis, RedisCluster
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
-from redis.exceptions import AuthenticationError, RedisError
 
+from queuescaler.queues.redis import tls
 from queuescaler.queues.redis.endpoint import Endpoint
+from queuescaler.queues.redis.errors import explained
+from queuescaler.queues.redis.replies import expect, malformed, pair
 from queuescaler.scaling.sample import Problem, UnmeasurableError
 
 TIMEOUT = 5.0  # seconds for a whole reading
 SENTINEL_TIMEOUT = 1.0  # so that a silent sentinel leaves time for the next
 CONNECTIONS = 32  # per endpoint
+_NO_PRIMARY = "No sentinel answered with a primary for masterName."
 
 Client = Redis | RedisCluster
 
@@ -35,27 +38,39 @@ class Server:
         """Asks on every call: after a failover, the old primary answers as if nothing had happened."""
         if not self._sentinels:
             return self._client(self._endpoint)
-        refusal = UnmeasurableError(Problem.REDIS_UNREACHABLE, "No sentinel answered with a primary for masterName.")
+        failure = UnmeasurableError(Problem.REDIS_UNREACHABLE, _NO_PRIMARY)
         for sentinel in list(self._sentinels):
             try:
-                async with asyncio.timeout(SENTINEL_TIMEOUT):
-                    command = ("SENTINEL", "GET-MASTER-ADDR-BY-NAME", self._endpoint.master_name)
-                    address = await self._client(sentinel).execute_command(*command)
-                if address:
-                    return self._client(replace(self._endpoint, host=address[0].decode(), port=int(address[1])))
-            except AuthenticationError:
-                refusal = UnmeasurableError(Problem.AUTH_FAILED, "A sentinel refused sentinel.passwordFrom.")
-            except (RedisError, OSError):
-                pass
+                if primary := await self._ask(sentinel):
+                    return self._client(primary)
+            except UnmeasurableError as error:
+                if error.problem is Problem.AUTH_FAILED:
+                    failure = UnmeasurableError(error.problem, "A sentinel refused sentinel.passwordFrom.")
+                elif failure.problem is not Problem.AUTH_FAILED:
+                    failure = UnmeasurableError(error.problem, f"{_NO_PRIMARY} {error}")
             self._sentinels.remove(sentinel)
             self._sentinels.append(sentinel)
-        raise refusal
+        raise failure
 
     async def close(self) -> None:
         for client in self._clients.values():
             await client.aclose()
         if self._files:
             self._files.cleanup()
+
+    async def _ask(self, sentinel: Endpoint) -> Endpoint | None:
+        client = self._client(sentinel)
+        with explained("SENTINEL"):
+            async with asyncio.timeout(SENTINEL_TIMEOUT):
+                address = await client.execute_command(
+                    "SENTINEL", "GET-MASTER-ADDR-BY-NAME", self._endpoint.master_name
+                )
+        if not address:
+            return None
+        host, port = (expect(part, bytes) for part in pair(address))
+        if not (host and port.isdigit() and len(port) <= 5):
+            raise malformed()
+        return replace(self._endpoint, host=host.decode(errors="replace"), port=int(port))
 
     def _client(self, node: Endpoint) -> Client:
         if node not in self._clients:
@@ -78,15 +93,21 @@ class Server:
                 "ssl_ca_certs": self._file("ca", node.tls.ca),
                 "ssl_certfile": self._file("cert", node.tls.cert),
                 "ssl_keyfile": self._file("key", node.tls.key),
-                "ssl_password": "",  # or OpenSSL would ask the terminal about an encrypted key
             }
+        connection_class = tls.connection_class(node) if node.tls else Connection
         if node.cluster:
-            options.pop("ssl_password", None)
-            return RedisCluster(ssl=bool(node.tls), require_full_coverage=False, retry=Retry(NoBackoff(), 2), **options)
+            client = RedisCluster(
+                ssl=bool(node.tls), require_full_coverage=False, retry=Retry(NoBackoff(), 2), **options
+            )
+            # Its constructor takes no connection class.
+            client.get_connection_kwargs()["connection_class"] = connection_class
+            for seed in client.nodes_manager.startup_nodes.values():
+                seed.connection_class = connection_class
+            return client
         pool = BlockingConnectionPool(
             max_connections=CONNECTIONS,
             timeout=None,
-            connection_class=SSLConnection if node.tls else Connection,
+            connection_class=connection_class,
             db=node.database,
             retry=Retry(NoBackoff(), 0),
             **options,

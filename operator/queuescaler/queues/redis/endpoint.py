@@ -18,6 +18,7 @@ class Tls(NamedTuple):
     ca: bytes | None = None
     cert: bytes | None = None
     key: bytes | None = None
+    server_name: str | None = None
 
 
 @dataclass(frozen=True, repr=False)  # a repr could reach a log
@@ -67,7 +68,8 @@ async def resolve(redis: Redis, read_secret: ReadSecret, namespace: str | None) 
 
     tls = None
     if redis.tls:
-        tls = Tls(await raw(redis.tls.ca_from), await raw(redis.tls.cert_from), await raw(redis.tls.key_from))
+        ca, cert, key = await raw(redis.tls.ca_from), await raw(redis.tls.cert_from), await raw(redis.tls.key_from)
+        tls = Tls(ca, cert, key, redis.tls.server_name)
 
     def locate(url: str, default_port: int = REDIS_PORT) -> Endpoint:
         found = parse_url(url.strip(), default_port)
