@@ -1,9 +1,13 @@
 """However odd the stream, a sample moves a bounded number of bytes. Redis does the counting."""
 
+import asyncio
+import gc
 import os
+from types import FunctionType, ModuleType
 
 import pytest
 
+from queuescaler.queues.streams import parse
 from queuescaler.queues.streams.snapshot import PENDING_PAGE
 from tests.support.streams import add, create, sampling, take, work
 
@@ -79,14 +83,64 @@ async def test_a_long_stream_is_only_glanced_at_until_the_cursor_nears_its_end(s
     assert size < 10 * KIB
 
 
+def holds(root, text):
+    """Whether `text` is in anything that `root` leads to, short of what the whole process shares."""
+    seen, queue = {}, [root]
+    while queue:
+        each = queue.pop()
+        if id(each) in seen or isinstance(each, type | ModuleType | asyncio.AbstractEventLoop):
+            continue
+        seen[id(each)] = each
+        if isinstance(each, str) and text in each:
+            return True
+        if isinstance(each, bytes | bytearray) and text.encode() in each:
+            return True
+        if isinstance(each, FunctionType):  # not its globals
+            queue += [each.__closure__, each.__defaults__, each.__kwdefaults__, each.__dict__]
+        else:
+            queue += gc.get_referents(each)
+        if isinstance(each, dict):  # the collector skips keys that are all strings
+            queue += each.keys()
+    return False
+
+
+def fill_for_every_kind_of_read(client):
+    """Returns a text that is in every body."""
+    text = os.urandom(8).hex()
+    create(client, start=add(client, 3000, body=f"<{text}>")[0])  # so that it takes a scan
+    work(client, 1000)
+    take(client, 600)
+    return text
+
+
 async def test_it_writes_nothing_and_keeps_no_body(server):
-    create(server.client)
-    add(server.client, 300, body=b"confidential")
-    work(server.client, 150)
+    text = fill_for_every_kind_of_read(server.client)
     changes = server.client.info("persistence")["rdb_changes_since_last_save"]
 
     async with sampling(server.url) as sampler:
-        reading = await sampler.read_settled()
+        for _ in range(3):
+            reading = await sampler.read()
+            assert not holds(sampler, text)
+            assert not holds(reading, text)
 
+    assert reading.waiting == 1399
     assert server.client.info("persistence")["rdb_changes_since_last_save"] == changes
-    assert "confidential" not in repr(reading)
+
+
+async def test_a_body_that_is_kept_would_be_found(server, monkeypatch):
+    class IdWithReply(parse.EntryId):
+        pass
+
+    def leaky(reply, command):
+        found = [entry._replace(id=IdWithReply(*entry.id)) for entry in entries(reply, command)]
+        for entry in found:
+            entry.id.reply = reply
+        return found
+
+    entries = parse.entries
+    monkeypatch.setattr(parse, "entries", leaky)
+    text = fill_for_every_kind_of_read(server.client)
+
+    async with sampling(server.url) as sampler:
+        await sampler.read()
+        assert holds(sampler, text)
