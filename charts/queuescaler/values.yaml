@@ -1,5 +1,8 @@
 # values.schema.json and docs/helm-values.md are generated from this file, by `make generate`.
 
+# For an umbrella chart's `condition`. This chart does not read it.
+enabled: true
+
 image:
   # Where you pushed the image. None is published yet.
   repository: localhost/queuescaler
@@ -20,6 +23,15 @@ replicas: 2
 # Serve only these namespaces, and have no rights in others. All, if empty.
 watchNamespaces: []
 
+# @schema {"items": {"type": "object", "additionalProperties": false, "required": ["apiGroup", "resource"], "properties": {"apiGroup": {"type": "string", "pattern": "^[a-z0-9.-]*$"}, "resource": {"type": "string", "pattern": "^[a-z0-9-]+$"}}}}
+# Kinds to scale besides Deployments, StatefulSets, ReplicaSets and Argo Rollouts, each as {apiGroup, resource}, such as
+# {apiGroup: apps.kruise.io, resource: clonesets}. Whoever can create a QueueScaler can then scale them.
+scalableResources: []
+
+admissionPolicy:
+  # A ValidatingAdmissionPolicy that lets the operator change nothing on a pod but its deletion cost.
+  enabled: true
+
 # @schema {"minimum": 1}
 # Newer QueueScalers past this many are refused, in their status. Raise the memory limit with it.
 maxQueueScalers: 2000
@@ -34,6 +46,26 @@ crds:
 externalMetrics:
   # Serve the external metrics API, unless another server has it. If not, the operator scales with no HPA.
   enabled: true
+  # @schema {"minimum": 1024, "maximum": 65535}
+  # The pods' HTTPS port, which the control plane must reach. GKE's private clusters let 10250 through. The Service
+  # stays on 443.
+  port: 10250
+
+# @schema {"minimum": 1024, "maximum": 65535}
+# The pods' plain HTTP port, for probes, /metrics and /pressure. The Service stays on 8080.
+httpPort: 8080
+
+# Use the nodes' network, where the control plane can't reach pod addresses. Each replica then needs a node of its own,
+# with both ports free. The kubelet has 10250, so set externalMetrics.port too.
+hostNetwork: false
+
+leaderElection:
+  # @schema {"pattern": "^([0-9]+([.][0-9]+)?(ms|s|m|h))+$"}
+  # How long the Lease must go unrenewed before another replica takes it. Raise both times for a slow API server.
+  leaseDuration: 15s
+  # @schema {"pattern": "^([0-9]+([.][0-9]+)?(ms|s|m|h))+$"}
+  # How long the leader goes on acting with no renewal. At least 5s, and shorter than leaseDuration.
+  renewDeadline: 10s
 
 certManager:
   # Have cert-manager issue the serving certificate. If not, the operator does.
@@ -55,7 +87,7 @@ podDisruptionBudget:
   # Let evictions take only one replica at a time.
   enabled: true
 
-# Replaces the default, which prefers to put the replicas on different nodes.
+# Replaces the default, which prefers to put the replicas on different nodes, and with hostNetwork requires it.
 affinity: {}
 
 # The requests suit about 100 QueueScalers, and the limit 2,000. docs/benchmarks.md has the measurements.

@@ -18,6 +18,7 @@ WORKER, SCALER, STREAM, GROUP = "email-worker", "emails", "emails", "workers"
 PLAIN_WORKER = "e2e/plain_worker.py"  # on redis-py alone
 HPA = f"queuescaler-{SCALER}"
 JOB = 0.2  # seconds, so a pod does 5 a second
+NEVER_SCHEDULED = {"schedulingGates": [{"name": "example.com/never"}]}  # for pods that cost next to nothing
 
 
 def manifests(name, **values):
@@ -54,7 +55,11 @@ class App:
         self.url = f"redis://{os.environ['NODE_ADDRESS']}:{port}"
         self.redis = redis.Redis.from_url(self.url, decode_responses=True, socket_connect_timeout=2)
         wait_for(self.redis_answers, "Redis")
-        self.redis.xgroup_create(STREAM, GROUP, "0", mkstream=True)
+        try:
+            self.redis.xgroup_create(STREAM, GROUP, "0", mkstream=True)
+        except redis.ResponseError as error:
+            if "BUSYGROUP" not in str(error):  # workers that were waiting for Redis may be first
+                raise
 
     def redis_answers(self):
         """Ours, that is: for a moment, a node port can still lead to the test that had it before."""
@@ -146,13 +151,18 @@ class App:
     def wait_for_replicas(self, *counts):
         wait_for(lambda: self.replicas() in counts, f"replicas to be one of {counts}")
 
-    def wait_until_settled(self, *counts, messages=400):
-        """Until that many messages in a row are processed with the replicas among `counts`."""
-        since = self.done_count()
+    def wait_until_settled(self, *counts, messages=400, at_most=None):
+        """Until that many messages in a row are processed with the replicas among `counts`.
+
+        On the way, they may go no higher than `at_most`, which is one above `counts` unless given.
+        """
+        since, at_most = self.done_count(), at_most or max(counts) + 1
 
         def settled():
             nonlocal since
-            if self.replicas() not in counts:
+            replicas = self.replicas()
+            assert replicas <= at_most, f"overshot to {replicas} on the way to {counts}"
+            if replicas not in counts:
                 since = self.done_count()
             return self.done_count() - since >= messages
 

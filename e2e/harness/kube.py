@@ -15,8 +15,10 @@ API_VERSIONS = {
     "Lease": "coordination.k8s.io/v1",
     "QueueScaler": "queuescaler.io/v1alpha1",
     "ReplicaSet": "apps/v1",
+    "Role": "rbac.authorization.k8s.io/v1",
     "RoleBinding": "rbac.authorization.k8s.io/v1",
     "StatefulSet": "apps/v1",
+    "SubjectAccessReview": "authorization.k8s.io/v1",
 }
 
 

@@ -16,6 +16,7 @@ from e2e.harness import kube, release
 from e2e.harness.release import NAME, NAMESPACE
 from tests.support.waiting import wait_for
 
+HTTPS_PORT = 10250  # the chart's default
 AS_ADMIN = {"X-Remote-User": "admin", "X-Remote-Group": "system:masters"}
 
 
@@ -57,7 +58,7 @@ def writes_by(name):
 
 
 @contextmanager
-def port_of(name, port=8443):
+def port_of(name, port=HTTPS_PORT):
     command = ["kubectl", "port-forward", "-n", NAMESPACE, name, f":{port}", "--address=127.0.0.1"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as forwarding:
         try:

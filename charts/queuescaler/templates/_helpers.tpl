@@ -34,6 +34,8 @@ subjects:
 {{- define "queuescaler.arguments" -}}
 - --namespace={{ .Release.Namespace }}
 - --name={{ include "queuescaler.name" . }}
+- --lease-duration={{ .Values.leaderElection.leaseDuration }}
+- --renew-deadline={{ .Values.leaderElection.renewDeadline }}
 {{- range .Values.watchNamespaces | uniq }}
 - --watch-namespace={{ . }}
 {{- end }}

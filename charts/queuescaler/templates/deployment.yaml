@@ -1,3 +1,13 @@
+{{- $https := int .Values.externalMetrics.port }}
+{{- $http := int .Values.httpPort }}
+{{- if eq $https $http }}
+{{- fail "externalMetrics.port and httpPort must differ." }}
+{{- end }}
+{{- range $value, $port := dict "externalMetrics.port" $https "httpPort" $http }}
+{{- if and $.Values.hostNetwork (eq $port 10250) }}
+{{- fail (printf "With hostNetwork, port 10250 is the kubelet's. Set %s to one that is free on the nodes." $value) }}
+{{- end }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -5,7 +15,12 @@ metadata:
 spec:
   replicas: {{ .Values.replicas }}
   strategy:
+    {{- if .Values.hostNetwork }}
+    # A new pod may have no node to go to until an old one has given up its ports.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    {{- else }}
     rollingUpdate: {maxUnavailable: 0}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "queuescaler.selector" . | nindent 6 }}
@@ -19,9 +34,20 @@ spec:
       {{- end }}
     spec:
       {{- include "queuescaler.pod" . | nindent 6 }}
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       affinity:
-        {{- with .Values.affinity }}
-        {{- toYaml . | nindent 8 }}
+        {{- if .Values.affinity }}
+        {{- toYaml .Values.affinity | nindent 8 }}
+        {{- else if .Values.hostNetwork }}
+        podAntiAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - topologyKey: kubernetes.io/hostname
+              labelSelector:
+                matchLabels:
+                  {{- include "queuescaler.selector" . | nindent 18 }}
         {{- else }}
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
@@ -38,6 +64,8 @@ spec:
           args:
             - operator
             {{- include "queuescaler.arguments" . | nindent 12 }}
+            - --https-port={{ $https }}
+            - --http-port={{ $http }}
             - --max-queuescalers={{ .Values.maxQueueScalers }}
             {{- if .Values.jsonLogs }}
             - --json-logs
@@ -49,8 +77,8 @@ spec:
             - --no-external-metrics
             {{- end }}
           ports:
-            - {name: https, containerPort: 8443}
-            - {name: http, containerPort: 8080}
+            - {name: https, containerPort: {{ $https }}}
+            - {name: http, containerPort: {{ $http }}}
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2

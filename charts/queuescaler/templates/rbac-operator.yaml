@@ -16,7 +16,7 @@ rules:
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]
     resourceNames: [v1beta1.external.metrics.k8s.io]
-    verbs: [get, patch, {{ ternary "create" "delete" .Values.externalMetrics.enabled }}]
+    verbs: [get, {{ if .Values.externalMetrics.enabled }}create, {{ end }}patch, delete]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles]
     resourceNames: [{{ $clusterName | quote }}]
