@@ -1,10 +1,15 @@
 PYTHON ?= python3
-BIN := $(CURDIR)/.venv/bin
-export PATH := $(BIN):$(PATH)
+BIN := .venv/bin
+# For kubectl, which looks there for our plugin. Recipes name programs in full, as Apple's make 3.81 ignores this PATH.
+export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-E2E := pytest -v --tb=short --durations=0 --durations-min=30
+SCRIPTS := .ci/run $(wildcard e2e/cluster/*-cluster tools/need-*) tools/actionlint tools/helm
+# Says why a test is skipped.
+export PYTEST_ADDOPTS += -rfEs
+E2E := $(BIN)/pytest -v --tb=short --durations=0 --durations-min=30
 
-.PHONY: help test quick lint unit e2e demo demo-local generate bench bench-decisions pin redis prometheus
+.PHONY: help test quick lint unit e2e demo demo-local generate bench bench-decisions pin
+.PHONY: redis prometheus openssl shellcheck
 .NOTPARALLEL:
 
 help:  ## List these targets
@@ -12,44 +17,46 @@ help:  ## List these targets
 
 test: lint unit e2e  ## Everything, the cluster tests included
 
-quick: .venv/installed redis  ## The tests that take seconds
-	pytest -q -n 2 -m "not slow and not realtime" tests
+quick: .venv/installed redis openssl  ## The tests that take seconds
+	$(BIN)/pytest -q -n 2 -m "not slow and not realtime" tests
 
-lint: .venv/installed  ## Style, types, layers, and drift in generated files
-	ruff check
-	ruff format --check
-	mypy
-	lint-imports --no-logo
-	python -m tools.generate --check
+lint: .venv/installed shellcheck  ## Style, types, layers, scripts, workflows, and drift in generated files
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+	shellcheck $(SCRIPTS)
+	tools/actionlint .github/workflows/*.yaml
+	$(BIN)/python -m tools.generate --check
 
-unit: .venv/installed redis prometheus  ## All tests that need no cluster
-	pytest -q -n 3 --dist worksteal -m "not realtime" tests
-	pytest -q -n 3 --dist worksteal -m realtime --ignore tests/workers tests
-	pytest -q -n 6 --dist worksteal tests/workers  # apart, since their many starts would slow the others' workers
+unit: .venv/installed redis openssl prometheus  ## All tests that need no cluster
+	$(BIN)/pytest -q -n 3 --dist worksteal -m "not realtime" tests
+	$(BIN)/pytest -q -n 3 --dist worksteal -m realtime --ignore tests/workers tests
+	$(BIN)/pytest -q -n 6 --dist worksteal tests/workers  # apart, since their many starts would slow the others' workers
 
-e2e: .venv/installed prometheus  ## The tests on a real cluster
+e2e: .venv/installed openssl prometheus  ## The tests on a real cluster
 	e2e/cluster/with-cluster sh -ec '\
 		$(E2E) -n 7 --dist worksteal -m "not disruptive" e2e; \
 		$(E2E) -m disruptive e2e; \
 		$(E2E) -n 8 --dist worksteal e2e/test_scaling.py --beside-another-server'
 
 demo: .venv/installed  ## Watch a burst being drained on a real cluster
-	@e2e/cluster/with-cluster python -m demo.on_cluster
+	@e2e/cluster/with-cluster $(BIN)/python -m demo.on_cluster
 
 demo-local: .venv/installed redis  ## The same in a minute, with local processes and no cluster
-	@python -m demo.on_this_machine
+	@$(BIN)/python -m demo.on_this_machine
 
 bench-decisions: .venv/installed  ## Simulated workloads, beside KEDA; ARGS=--no-grid is quicker, ARGS=--help says more
-	python -m benchmarks.decisions $(ARGS)
+	$(BIN)/python -m benchmarks.decisions $(ARGS)
 
 bench: .venv/installed redis bench-decisions  ## The figures of docs/benchmarks.md; about 45 minutes
-	e2e/cluster/with-cluster python -m benchmarks.step_on_cluster
-	python -m benchmarks.sampler
-	python -m benchmarks.backpressure
-	e2e/cluster/with-cluster python -m benchmarks.operator_at_scale
+	e2e/cluster/with-cluster $(BIN)/python -m benchmarks.step_on_cluster
+	$(BIN)/python -m benchmarks.sampler
+	$(BIN)/python -m benchmarks.backpressure
+	e2e/cluster/with-cluster $(BIN)/python -m benchmarks.operator_at_scale
 
 generate: .venv/installed  ## Write the CRD, deploy/install.yaml, the dashboard and the reference pages
-	python -m tools.generate
+	$(BIN)/python -m tools.generate
 
 pin:  ## Pin the dependencies anew; needs uv
 	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml -o requirements.txt
@@ -61,7 +68,13 @@ prometheus:
 
 redis:
 	@command -v redis-server >/dev/null || tools/need-debian redis-server
-	@command -v openssl >/dev/null && command -v git >/dev/null || tools/need-debian openssl git
+	@command -v git >/dev/null || tools/need-debian git
+
+openssl:  # Apple's is LibreSSL, which can't issue the tests' certificates
+	@openssl version 2>/dev/null | grep -q ^OpenSSL || tools/need-debian openssl
+
+shellcheck:
+	@command -v shellcheck >/dev/null || tools/need-debian shellcheck
 
 .venv/installed: requirements-dev.txt pyproject.toml
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || tools/need-debian python3 python3-venv

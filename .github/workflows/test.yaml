@@ -18,6 +18,6 @@ jobs:
       - uses: azure/setup-helm@v4
       - uses: helm/kind-action@v1
         with: {install_only: true}
-      - run: sudo apt-get update && sudo apt-get install -y --no-install-recommends redis-server prometheus
+      - run: sudo apt-get update && sudo apt-get install -y --no-install-recommends redis-server prometheus shellcheck
       # The runner has a Docker engine, so e2e/ runs on kind.
       - run: make test
