@@ -1,6 +1,11 @@
 """Living with other scalers, with edits, and with targets that come and go."""
 
+import base64
 import json
+import re
+import textwrap
+
+import yaml
 
 from e2e.harness import kube, release, replicas
 from e2e.harness.app import GROUP, HPA, JOB, SCALER, STREAM, WORKER, scaler_manifest
@@ -41,6 +46,46 @@ def test_advise_beside_another_hpa_and_then_taking_over_with_no_dip(app):
     app.edit_scaler(mode="Advise")
     wait_for(lambda: not app.hpa(), "our HPA to go")
     app.finish()
+
+
+def test_the_guides_token_lets_keda_read_the_decision_and_nothing_else(app):
+    """docs/from-keda.md, with a pod that asks as KEDA's metrics-api scaler does."""
+    blocks = re.findall(r"```yaml\n(.*?)```", (release.ROOT / "docs/from-keda.md").read_text(), re.DOTALL)
+    guide = {manifest["kind"]: manifest for block in blocks for manifest in yaml.safe_load_all(block)}
+    (trigger,) = guide.pop("ScaledObject")["spec"]["triggers"]
+    authentication = guide.pop("TriggerAuthentication")
+    (source,) = authentication["spec"]["secretTargetRef"]
+    assert trigger["authenticationRef"]["name"] == authentication["metadata"]["name"]
+    assert (trigger["metadata"]["authMode"], source["parameter"]) == ("bearer", "token")
+    for manifest in guide.values():
+        app.create(manifest)
+    app.start_workers()
+    app.apply_scaler(mode="Advise", minReplicas=3)
+    app.wait_for_condition("Ready", "True")
+    secret = wait_for(lambda: kube.get("Secret", app.namespace, source["name"]).get("data"), "the token")
+    token = base64.b64decode(secret[source["key"]]).decode()
+    (pod,) = kube.items("Pod", app.namespace, labelSelector=f"app={WORKER}")
+    url = trigger["metadata"]["url"].replace("/shop/", f"/{app.namespace}/")
+    script = textwrap.dedent(f"""
+        import json, ssl, urllib.error, urllib.request
+        trust = ssl.create_default_context(cafile="/var/run/secrets/kubernetes.io/serviceaccount/ca.crt")
+        def get(url):
+            request = urllib.request.Request(url, headers={{"Authorization": "Bearer " + {token!r}}})
+            try:
+                return json.load(urllib.request.urlopen(request, context=trust, timeout=60))
+            except urllib.error.HTTPError as error:
+                return error.code
+        print(json.dumps([get(url) for url in {[url, f"{url}-other", url.rpartition("/")[0]]!r}]))
+    """)  # that CA is the ConfigMap kube-root-ca.crt, which the guide mounts in KEDA
+
+    done = kube.run("kubectl", "-n", app.namespace, "exec", "-i", pod["metadata"]["name"], "--", "python", stdin=script)
+
+    value, another, all_of_them = json.loads(done.stdout)
+    for key in trigger["metadata"]["valueLocation"].split("."):
+        value = value[key]
+    assert (value, another, all_of_them) == (3, 403, 403)
+    assert url.startswith("https://")
+    assert "exp" not in json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "==")), "KEDA would not renew it"
 
 
 def test_a_users_own_hpa_follows_our_metric(app):
@@ -156,12 +201,14 @@ def test_a_rolling_update_at_constant_load_leaves_no_drift(app):
     app.start_workers(3)
     app.start_load(2.5 / JOB)
     app.apply_scaler()
-    app.wait_until_settled(3, messages=200)
+    app.wait_until_settled(3, messages=200, at_most=6)  # it has the rate to learn first
 
-    kube.run("kubectl", "-n", app.namespace, "rollout", "restart", "deployment", WORKER)
-    kube.run("kubectl", "-n", app.namespace, "rollout", "status", "deployment", WORKER)
+    with replicas.polling(app.replicas) as seen:
+        kube.run("kubectl", "-n", app.namespace, "rollout", "restart", "deployment", WORKER)
+        kube.run("kubectl", "-n", app.namespace, "rollout", "status", "deployment", WORKER)
+        app.wait_until_settled(3)
 
-    app.wait_until_settled(3)
+    assert set(seen) <= {3, 4}
     assert not app.events("ScaledByHand")
     app.finish()
 
