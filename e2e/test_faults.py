@@ -61,9 +61,27 @@ def test_the_leader_is_killed(loaded):
     assert wait_for_a_decision(loaded)["serviceRate"] == pytest.approx(rate, rel=0.2)
 
 
+def freeze_the_leader(app):
+    """Gives its name and its count of writes. It can't be asked once frozen, so it must write nothing in between."""
+
+    def traces():
+        events = kube.items("Event", app.namespace, fieldSelector="involvedObject.kind=QueueScaler")
+        return len(events), app.replicas(), app.scaler()["metadata"]["resourceVersion"]
+
+    def frozen_between_writes():
+        wait_for_a_decision(app)  # which puts off the next routine write
+        name, before = replicas.leader(), traces()
+        writes = replicas.writes_by(name)
+        replicas.fault("signal", NAMESPACE, name, "SIGSTOP")
+        if traces() == before:
+            return name, writes
+        replicas.fault("signal", NAMESPACE, name, "SIGCONT")
+
+    return wait_for(frozen_between_writes, "a moment with no write")
+
+
 def test_a_leader_that_was_frozen_writes_nothing_when_it_wakes(loaded):
-    frozen = replicas.leader()
-    replicas.fault("signal", NAMESPACE, frozen, "SIGSTOP")
+    frozen, writes = freeze_the_leader(loaded)
     try:
         assert wait_for_a_decision(loaded)["serviceRate"]
         successor = replicas.leader()
@@ -72,9 +90,8 @@ def test_a_leader_that_was_frozen_writes_nothing_when_it_wakes(loaded):
 
     wait_for(lambda: "queuescaler_leader 0.0" in replicas.series(frozen), "it to know that it no longer leads")
     wait_for(lambda: "queuescaler_desired_replicas{" not in replicas.series(frozen), "its loops to end")
-    writes = replicas.writes_by(frozen)
     wait_for_a_decision(loaded)
-    assert replicas.writes_by(frozen) == writes
+    assert replicas.writes_by(frozen) == writes > 0
     assert replicas.leader() == successor != frozen
 
 
@@ -140,7 +157,10 @@ def test_fifty_queuescalers_on_a_silent_redis_hold_up_no_other(loaded, bare_app)
 
 
 def delete_with_no_event(app):
-    """In etcd itself, and with its history, so that a watch that resumes gets 410 and has to list again."""
+    """In etcd itself, and with its history, so that a watch that resumes gets 410 and has to list again.
+
+    The API server must be stopped, or its watch cache would hear of the deletion and pass it on.
+    """
     key = f"/registry/queuescaler.io/queuescalers/{app.namespace}/{SCALER}"
     assert replicas.fault("etcdctl", "del", key).strip() == "1"
     later = json.loads(replicas.fault("etcdctl", "put", "/past-the-deletion", "1", "--write-out=json"))

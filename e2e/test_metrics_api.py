@@ -3,6 +3,8 @@
 import json
 import textwrap
 
+import pytest
+
 from e2e.harness import kube, release
 from e2e.harness.app import WORKER
 from tests.support.waiting import wait_for
@@ -30,6 +32,21 @@ def test_the_three_metrics_are_served_over_verified_tls(app):
         " ".join(header.split()) == "NAME TARGET WAITING OLDEST IN/S PER POD/S REPLICAS DESIRED READY KEEPING UP REASON"
     )
     assert row.split()[:3] == ["emails", WORKER, "7"]
+
+
+@pytest.mark.disruptive
+def test_discovery_lists_the_metrics_with_no_queuescaler_in_the_cluster(operator):
+    """Clients complain of a group with no resources, at every command."""
+    metrics = {"queuescaler-desired-replicas", "queuescaler-waiting", "queuescaler-oldest-age-seconds"}
+    wait_for(lambda: not kube.items("QueueScaler", None), "the other tests' QueueScalers to go")
+
+    assert {each["name"] for each in kube.checked(kube.call("GET", release.METRICS))["resources"]} == metrics
+
+    def kubectl_lists_them():
+        done = kube.run("kubectl", "api-resources", "--output=name", check=False)
+        return not done.stderr and {f"{name}.external.metrics.k8s.io" for name in metrics} <= set(done.stdout.split())
+
+    wait_for(kubectl_lists_them, "kubectl to list them, with no complaint")
 
 
 def test_errors_are_statuses_that_name_the_cause(operator):

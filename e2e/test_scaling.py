@@ -3,7 +3,7 @@
 import pytest
 
 from e2e.harness import kube, release
-from e2e.harness.app import JOB, PLAIN_WORKER, WORKER
+from e2e.harness.app import JOB, NEVER_SCHEDULED, PLAIN_WORKER, WORKER
 from tests.support.waiting import wait_for
 
 
@@ -12,7 +12,7 @@ def test_a_steady_load_worth_three_and_a_half_workers_settles_at_four_or_five(ap
     app.apply_scaler()
     app.start_load(3.5 / JOB)
 
-    app.wait_until_settled(4, 5, messages=1400)
+    app.wait_until_settled(4, 5, messages=1400, at_most=7)  # it has a backlog to clear first
 
     print("serviceRate", app.status()["serviceRate"], "replicas", app.replicas())
     assert app.status()["serviceRate"] == pytest.approx(1 / JOB, rel=0.15)
@@ -49,6 +49,44 @@ def test_an_idle_workload_reaches_zero_and_one_message_wakes_it(app, kind):
 
     app.finish()
     assert app.replicas() == 1
+
+
+def test_a_step_from_ten_to_eleven_is_taken_though_an_hpa_would_ignore_it(app, with_hpa):
+    def floor(count):
+        """A schedule's reaches the HPA only as our metric, where minReplicas would become the HPA's own bound."""
+        return [{"cron": "* * * * *", "timeZone": "UTC", "duration": "5m", "minReplicas": count}]
+
+    app.create_workers(10, **NEVER_SCHEDULED)
+    app.apply_scaler(schedules=floor(10))
+    wait_for(lambda: app.status().get("desiredReplicas") == app.target()["status"].get("replicas") == 10, "ten pods")
+    if with_hpa:
+        wait_for(lambda: kube.condition(app.hpa(), "ScalingActive")[0] == "True", "the HPA to be at work")
+
+    app.edit_scaler(schedules=floor(11))
+
+    wait_for(lambda: app.target()["status"]["replicas"] == 11, "an eleventh pod")
+    assert app.replicas() == 11
+    if with_hpa:
+        assert (app.hpa()["spec"]["minReplicas"], app.metric()) == (1, "11")
+
+
+def test_a_queuescaler_created_while_redis_is_down_holds_and_then_scales(operator, bare_app):
+    app = bare_app
+    app.start_workers(2, code=PLAIN_WORKER)
+
+    app.apply_scaler(scaleDown={"delay": "0s"})
+
+    app.wait_for_condition("Measuring", "False", "RedisUnreachable")
+    status = app.status()
+    assert (status["desiredReplicas"], app.replicas()) == (2, 2)
+    assert "waiting" not in status
+    assert kube.condition(app.scaler(), "Ready")[0] == "False"
+
+    app.start_redis()
+
+    app.wait_for_condition("Ready", "True")
+    assert app.status()["waiting"] == 0
+    app.wait_for_replicas(1)
 
 
 def test_replicas_hold_while_redis_is_down_and_there_is_no_false_burst_after(app, with_hpa):
