@@ -92,6 +92,9 @@ spec:
     - name: Reason
       type: string
       jsonPath: .status.reason
+    - name: Sampled
+      type: date
+      jsonPath: .status.lastSampleTime
     - name: Message
       type: string
       jsonPath: .status.message
@@ -337,6 +340,12 @@ spec:
                         - key
                         type: object
                         description: That certificate's private key, in PEM.
+                      serverName:
+                        maxLength: 253
+                        pattern: ^[A-Za-z0-9]([-A-Za-z0-9.]*[A-Za-z0-9])?$
+                        type: string
+                        description: The name that every node's certificate must carry, in place of the address's. For private
+                          links.
                     type: object
                     x-kubernetes-validations:
                     - message: certFrom and keyFrom go together
@@ -557,6 +566,9 @@ spec:
               currentReplicas:
                 type: integer
                 description: The target's spec.replicas.
+              readyReplicas:
+                type: integer
+                description: The target's pods that are ready.
               waiting:
                 type: integer
                 description: Messages not yet handed to a worker. Absent while the queue can't be measured.
@@ -725,8 +737,9 @@ rules:
   - v1beta1.external.metrics.k8s.io
   verbs:
   - get
-  - patch
   - create
+  - patch
+  - delete
 - apiGroups:
   - rbac.authorization.k8s.io
   resources:
@@ -830,12 +843,27 @@ rules:
   - list
   - watch
 - apiGroups:
-  - '*'
+  - apps
   resources:
-  - '*/scale'
+  - deployments/scale
+  - statefulsets/scale
+  - replicasets/scale
   verbs:
   - get
   - patch
+- apiGroups:
+  - argoproj.io
+  resources:
+  - rollouts/scale
+  verbs:
+  - get
+  - patch
+- apiGroups:
+  - keda.sh
+  resources:
+  - scaledobjects
+  verbs:
+  - list
 - apiGroups:
   - ''
   resources:
@@ -1038,10 +1066,14 @@ spec:
         - operator
         - --namespace=queuescaler
         - --name=queuescaler
+        - --lease-duration=15s
+        - --renew-deadline=10s
+        - --https-port=10250
+        - --http-port=8080
         - --max-queuescalers=2000
         ports:
         - name: https
-          containerPort: 8443
+          containerPort: 10250
         - name: http
           containerPort: 8080
         startupProbe:
@@ -1074,3 +1106,53 @@ spec:
         emptyDir:
           medium: Memory
           sizeLimit: 32Mi
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: queuescaler.queuescaler
+  labels:
+    app.kubernetes.io/name: queuescaler
+    app.kubernetes.io/instance: queuescaler
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - v1
+      resources:
+      - pods
+      operations:
+      - UPDATE
+  matchConditions:
+  - name: by-the-operator
+    expression: request.userInfo.username == 'system:serviceaccount:queuescaler:queuescaler'
+  variables:
+  - name: before
+    expression: oldObject.metadata.?annotations.orValue({})
+  - name: after
+    expression: object.metadata.?annotations.orValue({})
+  validations:
+  - expression: object.spec == oldObject.spec && object.metadata.?labels.orValue({}) == oldObject.metadata.?labels.orValue({})
+      && object.metadata.?finalizers.orValue([]) == oldObject.metadata.?finalizers.orValue([]) && object.metadata.?ownerReferences.orValue([])
+      == oldObject.metadata.?ownerReferences.orValue([]) && object.metadata.?generateName.orValue('') == oldObject.metadata.?generateName.orValue('')
+      && variables.before.all(key, key == 'controller.kubernetes.io/pod-deletion-cost' || key in variables.after) && variables.after.all(key,
+      key == 'controller.kubernetes.io/pod-deletion-cost' || (key in variables.before && variables.before[key] == variables.after[key]))
+    reason: Forbidden
+    message: QueueScaler may change nothing on a pod but the annotation controller.kubernetes.io/pod-deletion-cost.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: queuescaler.queuescaler
+  labels:
+    app.kubernetes.io/name: queuescaler
+    app.kubernetes.io/instance: queuescaler
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: queuescaler.queuescaler
+  validationActions:
+  - Deny

@@ -38,9 +38,12 @@ CASES = {  # the input, a time at which it is still quiet, and one at which it f
     "AtMaxReplicas": (condition("KeepingUp", "False", "AtMaxReplicas"), "9m", "11m"),
     "ScalingIneffective": (condition("KeepingUp", "False", "ScalingIneffective"), "4m", "6m"),
     "NotMeasuring": (condition("Measuring", "False", "AuthFailed"), "4m", "6m"),
+    "NotScaling": (condition("Scaling", "False", "ScaleRefused"), "0m", "1m"),
+    "PodsNotReady": (condition("KeepingUp", "False", "PodsNotReady"), "4m", "6m"),
+    "OperatorBlind": ({'queuescaler_watches_failing{pod="a"}': "0x10 4x20"}, "10m", "11m"),
     "MessagesLost": (condition("KeepingUp", "False", "MessagesLost"), "6h", "1m"),
     "LeftPaused": (condition("Scaling", "True", "Paused"), "3h", "250m"),
-    "OperatorDown": ({'queuescaler_leader{pod="a"}': "1x10 0x20", 'queuescaler_leader{pod="b"}': "0x30"}, "12m", "15m"),
+    "OperatorDown": ({'queuescaler_leader{pod="a"}': "1x10 0x20", 'queuescaler_leader{pod="b"}': "0x30"}, "11m", "12m"),
 }
 
 

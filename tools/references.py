@@ -10,7 +10,7 @@ from prometheus_client.metrics_core import Metric
 import queuescaler.backpressure  # noqa: F401 (registers its series)
 from queuescaler.resource import crd
 from queuescaler.runtime.advice import MEANINGS, NEXT_STEPS
-from queuescaler.serving.operator_series import OperatorSeries
+from queuescaler.serving.operator_series import Health, OperatorSeries
 from queuescaler.serving.prometheus import LABELLED_SERIES, Reports
 
 
@@ -106,7 +106,7 @@ left out, never zero.
 {_series(Reports({}).collect())}
 ## For the operator
 
-{_series(OperatorSeries(lambda: False, {}).collect())}
+{_series(OperatorSeries(Health).collect())}
 ## For the library
 
 In prometheus-client's default registry, with the label `stream`.

@@ -53,6 +53,37 @@ def test_it_notices_a_dead_operator(arguments, dead):
     assert ("Seems to be down" in explain(**arguments)) == dead
 
 
+def failing(kind, reason, message="Why."):
+    return {"type": kind, "status": "False", "reason": reason, "message": message, "lastTransitionTime": "then"}
+
+
+def test_it_forecasts_from_the_pods_that_work():
+    bad_image = [failing("KeepingUp", "PodsNotReady", "Pod a: ImagePullBackOff")]
+
+    assert "Never gone, with the 4 ready pods" in explain(conditions=bad_image, readyReplicas=4)
+    text = explain(conditions=bad_image, readyReplicas=0)
+    assert ("Not being worked on" in text, "ImagePullBackOff" in text, "Gone in" in text) == (True, True, False)
+
+
+def test_it_does_not_say_to_wait_while_nothing_is_scaled():
+    behind, refused = failing("KeepingUp", "Behind"), failing("Scaling", "ScaleRefused")
+
+    assert "being scaled for" in explain(conditions=[behind])
+    assert "being scaled for" not in explain(conditions=[refused | {"type": "Ready"}, refused, behind])
+
+
+def test_an_old_sample_gives_no_forecast():
+    later = NOW + timedelta(minutes=4)
+
+    text = explain(renewals=[later], now=later)
+
+    assert "4m10s old" in text
+    assert "Gone in" not in text
+    assert " old" not in explain(renewals=[later], now=later, waiting=0, inFlight=0, arrivalRate=0), (
+        "an idle one is not"
+    )
+
+
 def test_odd_names_stay_plain_text():
     text = explain(
         streams=[{"name": '[red]"\x1b[2J', "group": "g", "waiting": 1, "inFlight": 0}], message="\x1b]0;x\x07"

@@ -1,7 +1,7 @@
 import pytest
 
+from queuescaler.kube.reconcile.plan import hpa_would_miss
 from queuescaler.kube.reconcile.target import Scale
-from queuescaler.kube.reconcile.workload import hpa_would_miss
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,7 @@
-from queuescaler.kube.client.cache import Store, TargetId
+import time
+
+from queuescaler.kube.client.cache import OVERTAKING, TargetId, new_cache
+from queuescaler.kube.client.resources import QUEUESCALERS
 from queuescaler.runtime.reporting import Key
 
 KEY = Key("shop", "emails")
@@ -16,7 +19,7 @@ def scalers_of(store, target):
 
 
 def test_a_late_event_does_not_undo_a_newer_write():
-    store = Store(scalers=True)
+    store = new_cache()[QUEUESCALERS]
     for found in (scaler(8, "first"), scaler(10, "third"), scaler(9, "second")):
         store.put(found)
 
@@ -24,7 +27,7 @@ def test_a_late_event_does_not_undo_a_newer_write():
 
 
 def test_the_deletion_of_a_predecessor_leaves_its_successor():
-    store = Store(scalers=True)
+    store = new_cache()[QUEUESCALERS]
     store.put(scaler(5, uid="new"))
 
     store.drop(KEY, "old")
@@ -33,12 +36,27 @@ def test_the_deletion_of_a_predecessor_leaves_its_successor():
 
 
 def test_a_sweep_drops_what_is_gone_but_not_what_came_after_the_list():
-    store, changed = Store(scalers=True), []
-    for version, name in enumerate(("listed", "gone", "newer")):
+    store, changed = new_cache()[QUEUESCALERS], []
+    for version, name in enumerate(("listed", "gone")):
         store.put(scaler(version, name=name))
+    listed_at = time.monotonic()
+    store.put(scaler(2, name="newer"))
     store.on_change = changed.append
 
-    store.keep_only({Key("shop", "listed")}, None, as_of=1)
+    store.keep_only({Key("shop", "listed")}, None, listed_at)
 
     assert scalers_of(store, "worker") == ["listed", "newer"]
     assert changed == [Key("shop", "gone")]
+
+
+def test_after_a_restore_of_etcd_older_versions_count(monkeypatch):
+    store = new_cache()[QUEUESCALERS]
+    for found in (scaler(900, "before"), scaler(901, name="created-since")):
+        store.put(found)
+    later = time.monotonic() + OVERTAKING
+    monkeypatch.setattr(time, "monotonic", lambda: later)
+
+    store.put(scaler(5, "restored"))
+    store.keep_only({KEY}, None, later)
+
+    assert (list(store), scalers_of(store, "restored")) == ([KEY], ["emails"])

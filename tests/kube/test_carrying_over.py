@@ -8,8 +8,9 @@ import pytest
 from queuescaler.kube.client.api import connect
 from queuescaler.kube.client.cache import new_cache
 from queuescaler.kube.client.resources import QUEUESCALERS
+from queuescaler.kube.reconcile.context import OperatorContext
 from queuescaler.kube.reconcile.controller import Controller
-from queuescaler.kube.reconcile.workload import OperatorContext
+from queuescaler.kube.reconcile.plan import MetricsApi
 from queuescaler.resource.spec import PAUSE_ANNOTATION, parse_spec
 from queuescaler.resource.status import Status
 from queuescaler.runtime.loop import Report
@@ -59,7 +60,9 @@ async def test_a_new_loop_keeps_what_still_holds(tmp_path, monkeypatch, spec, an
     cache = new_cache()
     put(1, SPEC, {})
     async with connect() as api:
-        controller = Controller(OperatorContext(api, cache, lambda: True, lambda: False, lambda report: None), most=1)
+        controller = Controller(
+            OperatorContext(api, cache, lambda: MetricsApi(True), lambda: False, lambda report: None), most=1
+        )
         running = asyncio.create_task(controller.run())
         await asyncio.sleep(0)
         first = controller._running[KEY].loop

@@ -8,11 +8,12 @@ from queuescaler.kube.client.api import connect
 from queuescaler.kube.client.cache import new_cache
 from queuescaler.kube.client.resources import QUEUESCALERS
 from queuescaler.kube.install.installation import Installation
-from queuescaler.kube.install.leadership import Leadership
+from queuescaler.kube.install.leadership import Leadership, LeaseTimes
 from queuescaler.kube.queries.answers import Answers
 from queuescaler.kube.reconcile import controller as controller_module
+from queuescaler.kube.reconcile.context import OperatorContext
 from queuescaler.kube.reconcile.controller import Controller
-from queuescaler.kube.reconcile.workload import OperatorContext
+from queuescaler.kube.reconcile.plan import MetricsApi
 from queuescaler.runtime.loop import ActionError
 from queuescaler.runtime.reporting import Key
 from tests.support.kubeconfig import kubeconfig_to_nowhere
@@ -35,11 +36,13 @@ def shared_with_a_queuescaler(api, redis_port, on_report=lambda report: None):
     metadata = KEY._asdict() | {"uid": "1", "generation": 1, "resourceVersion": "1", "creationTimestamp": ""}
     cache = new_cache()
     cache[QUEUESCALERS].put({"metadata": metadata, "spec": spec | {"interval": "1s"}, "status": {"desiredReplicas": 4}})
-    return OperatorContext(api, cache, serving_metrics=lambda: True, uninstalling=lambda: False, on_report=on_report)
+    return OperatorContext(
+        api, cache, metrics_api=lambda: MetricsApi(True), uninstalling=lambda: False, on_report=on_report
+    )
 
 
 async def test_it_sends_no_write(api):
-    guarded = api.guarded(Leadership(api, Installation("a", "b")).require_leader)
+    guarded = api.guarded(Leadership(api, Installation("a", "b"), LeaseTimes()).require_leader)
 
     with pytest.raises(ActionError, match="no longer leads"):
         await guarded.merge(QUEUESCALERS.path(*KEY, "status"), {"status": {}})
@@ -49,7 +52,7 @@ async def test_it_sends_no_write(api):
 
 @pytest.mark.parametrize("from_memory", [False, True])
 async def test_it_answers_with_an_error_and_not_an_old_number(api, from_memory):
-    answers = Answers(shared_with_a_queuescaler(api, 1), Leadership(api, Installation("a", "b")))
+    answers = Answers(shared_with_a_queuescaler(api, 1), Leadership(api, Installation("a", "b"), LeaseTimes()))
 
     with pytest.raises(LookupError, match="has led"):
         await answers.status_of(KEY, from_memory=from_memory)

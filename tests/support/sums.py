@@ -87,7 +87,7 @@ def check_by_hand(decision):
         count, rest = int(kept[1]), decision.message[kept.end() :]
     else:
         count, rest = None, decision.message
-    sums = {}
+    rest, sums = rest.removeprefix("A pod's rate is not known yet, and is guessed from its jobs' ages. "), {}
     for text, so in re.findall(r" ?(.+?), so (\d+)\.", rest):
         count = int(so)
         found = next(((check, match) for form, check in CHECKS.items() if (match := form.fullmatch(text))), None)

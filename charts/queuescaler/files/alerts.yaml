@@ -37,6 +37,20 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The queue of {{ $labels.namespace }}/{{ $labels.name }} can't be measured."
+      - alert: QueueScalerNotScaling
+        expr: >-
+          max by (namespace, name) (queuescaler_condition{type="Scaling", status!="True"}
+          or queuescaler_condition{type="Measuring", reason="SecretMissing"})
+        for: 10s
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.name }} is not being scaled. kubectl queuescaler explain says why."
+      - alert: QueueScalerPodsNotReady
+        expr: max by (namespace, name) (queuescaler_condition{type="KeepingUp", reason="PodsNotReady"})
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Pods of {{ $labels.namespace }}/{{ $labels.name }} can't start, or keep crashing."
       - alert: QueueScalerMessagesLost
         expr: max by (namespace, name) (queuescaler_condition{type="KeepingUp", reason="MessagesLost"})
         labels: {severity: critical}
@@ -50,7 +64,12 @@ groups:
           summary: "{{ $labels.namespace }}/{{ $labels.name }} has been paused for hours."
       - alert: QueueScalerOperatorDown
         expr: absent(queuescaler_leader == 1)
-        for: 3m
+        for: 20s  # a takeover needs no longer
         labels: {severity: critical}
         annotations:
           summary: No replica of the QueueScaler operator leads, so nothing is being scaled.
+      - alert: QueueScalerOperatorBlind
+        expr: max(queuescaler_watches_failing) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The QueueScaler operator can't list what it serves. Its log names the namespace and the kind.

@@ -52,6 +52,9 @@ spec:
     - name: Reason
       type: string
       jsonPath: .status.reason
+    - name: Sampled
+      type: date
+      jsonPath: .status.lastSampleTime
     - name: Message
       type: string
       jsonPath: .status.message
@@ -297,6 +300,12 @@ spec:
                         - key
                         type: object
                         description: That certificate's private key, in PEM.
+                      serverName:
+                        maxLength: 253
+                        pattern: ^[A-Za-z0-9]([-A-Za-z0-9.]*[A-Za-z0-9])?$
+                        type: string
+                        description: The name that every node's certificate must carry, in place of the address's. For private
+                          links.
                     type: object
                     x-kubernetes-validations:
                     - message: certFrom and keyFrom go together
@@ -517,6 +526,9 @@ spec:
               currentReplicas:
                 type: integer
                 description: The target's spec.replicas.
+              readyReplicas:
+                type: integer
+                description: The target's pods that are ready.
               waiting:
                 type: integer
                 description: Messages not yet handed to a worker. Absent while the queue can't be measured.

@@ -1,26 +1,18 @@
 """Puts the operator together from kube/ and serving/, which don't know each other."""
 
-import asyncio
 import gc
 import sys
-from collections.abc import Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
-from queuescaler.kube.client.api import connect
-from queuescaler.kube.client.cache import new_cache
-from queuescaler.kube.client.watches import Watches
-from queuescaler.kube.install.installation import Installation
-from queuescaler.kube.install.leadership import Leadership
-from queuescaler.kube.install.registration import Registration
+from queuescaler.kube.client.api import Api, connect
+from queuescaler.kube.operator import Operator, Options
 from queuescaler.kube.queries.access import Access
 from queuescaler.kube.queries.answers import Answers
-from queuescaler.kube.reconcile.controller import Controller
-from queuescaler.kube.reconcile.workload import OperatorContext
 from queuescaler.serving import external_metrics, monitoring, pressure
 from queuescaler.serving.front_proxy import FrontProxy
-from queuescaler.serving.operator_series import OperatorSeries
+from queuescaler.serving.operator_series import Health, OperatorSeries
 from queuescaler.serving.prometheus import Reports
 from queuescaler.serving.server import listening
 
@@ -31,61 +23,35 @@ NEW_OBJECTS_PER_COLLECTION = 50_000
 SECONDS_PER_THREAD_SWITCH = 0.001
 
 
-@dataclass(frozen=True)
-class Options:
-    installation: Installation
-    watched_namespaces: Sequence[str]
-    external_metrics: bool
-    issue_certificates: bool
-    most_queuescalers: int
+class Ports(NamedTuple):
     host: str | None
-    https_port: int
-    http_port: int
+    http: int
+    https: int | None  # None turns the external metrics API off
 
 
-async def operate(options: Options) -> None:
+async def operate(options: Options, ports: Ports) -> None:
     gc.set_threshold(NEW_OBJECTS_PER_COLLECTION)
     sys.setswitchinterval(SECONDS_PER_THREAD_SWITCH)
     async with AsyncExitStack() as stack:
-        api = await stack.enter_async_context(connect())
-        cache, proxy = new_cache(), FrontProxy()
-        watches = Watches(api, cache, options.watched_namespaces)
-        install = proxy.install if options.external_metrics else None
-        registration = Registration(api, options.installation, install, issue=options.issue_certificates)
-        leadership = Leadership(api, options.installation)
-        series = OperatorSeries(lambda: leadership.leading, api.requests)
-        context = OperatorContext(
-            api.guarded(leadership.require_leader),
-            cache,
-            serving_metrics=lambda: registration.ours,
-            uninstalling=lambda: leadership.uninstalling,
-            on_report=lambda report: series.lateness.observe(report.late),
-        )
-        controller, answers = Controller(context, options.most_queuescalers), Answers(context, leadership)
+        api, proxy = await stack.enter_async_context(connect()), FrontProxy()
+        series = OperatorSeries(lambda: health_of(operator, api))
+        install = None if ports.https is None else proxy.install
+        operator: Operator = Operator(api, options, install, lambda report: series.lateness.observe(report.late))
+        answers, access = Answers(operator.context, operator.leadership), Access(api)
 
-        def liveness() -> str | None:
-            stalled = controller.stalled()
-            return f"{len(stalled)} loops have stalled, such as that of {stalled[0]}" if stalled else None
-
-        def readiness() -> str | None:
-            return None if leadership.has_looked else "starting"
-
-        probes = monitoring.application(Reports(context.latest), series, liveness=liveness, readiness=readiness)
-        access = Access(api)
+        reports = Reports(operator.context.latest)
+        probes = monitoring.application(reports, series, liveness=operator.liveness, readiness=operator.readiness)
         guard = pressure.token_guard(access.user_of, access.allows)
         signal = [pressure.route(partial(answers.status_of, from_memory=True), guard)]
         probes.add_routes(signal)
-        await stack.enter_async_context(listening(probes, options.host, options.http_port))
-        if options.external_metrics:
+        await stack.enter_async_context(listening(probes, ports.host, ports.http))
+        if ports.https is not None:
             metrics = external_metrics.application(proxy, access.allows, answers.status_of)
             metrics.add_routes(signal)
-            await stack.enter_async_context(
-                listening(metrics, options.host, options.https_port, proxy.listening_context)
-            )
+            await stack.enter_async_context(listening(metrics, ports.host, ports.https, proxy.listening_context))
+        await operator.run()
 
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(watches.run())
-            tasks.create_task(registration.run())
-            await watches.filled.wait()
-            await registration.settled.wait()
-            await leadership.run(controller.run)
+
+def health_of(operator: Operator, api: Api) -> Health:
+    failing = sum(len(store.failures()) for store in operator.context.cache.values())
+    return Health(operator.leadership.leading, operator.turn_errors, api.requests, failing)

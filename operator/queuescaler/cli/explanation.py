@@ -7,13 +7,13 @@ from datetime import datetime
 from queuescaler.kube.queries.evidence import Evidence
 from queuescaler.resource.durations import show
 from queuescaler.resource.spec import PAUSE_ANNOTATION
-from queuescaler.resource.status import Status
+from queuescaler.resource.status import BEAT, IDLE_BEAT, Status
 from queuescaler.runtime.advice import MEANINGS, NEXT_STEPS
 from queuescaler.runtime.queueing import seconds_to_drain
-from queuescaler.scaling.decision import figure
+from queuescaler.scaling.decision import figure, several
 
 LEASE_DEAD_AFTER = 60.0  # seconds
-STATUS_DEAD_AFTER = 15 * 60.0  # an idle status is refreshed every 5 minutes, and later on a busy operator
+STATUS_DEAD_AFTER = 15 * 60.0  # routine writes take turns, so on a busy operator each comes late
 WIDTH = 100
 
 
@@ -21,7 +21,13 @@ def explanation(evidence: Evidence, now: datetime) -> str:
     scaler, status = evidence.scaler, evidence.status
     target, drain_time = scaler.spec.scale_target_ref, show(scaler.spec.drain_time)
     title = f"{scaler.key} scales {target.kind} {target.name}, so that no message waits over {drain_time}."
-    rows = (*_operator(evidence, now), *_readings(status, now), *_decision(status), *_troubles(evidence))
+    rows = (
+        *_operator(evidence, now),
+        *_readings(status, now),
+        *_decision(status),
+        *_outlook(status, now),
+        *_troubles(evidence),
+    )
     lines = (
         textwrap.fill(
             _plain(text), WIDTH, initial_indent=f"{label:<12}", subsequent_indent=" " * 12, break_on_hyphens=False
@@ -32,24 +38,35 @@ def explanation(evidence: Evidence, now: datetime) -> str:
 
 
 def _operator(evidence: Evidence, now: datetime) -> Iterator[tuple[str, str]]:
-    sampled, renewals = evidence.status.last_sample_time, evidence.renewals
+    age, renewals = _age(evidence.status, now), evidence.renewals
     if renewals is not None and all((now - renewal).total_seconds() > LEASE_DEAD_AFTER for renewal in renewals):
         sign = "no replica holds its Lease"
-    elif sampled and (now - datetime.fromisoformat(sampled)).total_seconds() > STATUS_DEAD_AFTER:
+    elif age > STATUS_DEAD_AFTER:
         sign = "the status is stale"
     elif evidence.status.observed_generation != evidence.scaler.generation:
         sign = "it has not answered the latest edit"
     else:
+        if _is_stale(evidence.status, now):
+            yield "Stale", f"The last sample that was written is {show(age)} old. What follows may be out of date."
         return
     yield "Operator", f"Seems to be down, or not to watch this namespace: {sign}. What follows may be out of date."
     yield "  Next", "kubectl get pods -A -l app.kubernetes.io/name=queuescaler, and check the chart's watchNamespaces."
+
+
+def _age(status: Status, now: datetime) -> float:
+    sampled = status.last_sample_time
+    return max(0, round((now - datetime.fromisoformat(sampled)).total_seconds())) if sampled else 0
+
+
+def _is_stale(status: Status, now: datetime) -> bool:
+    return _age(status, now) > BEAT + (IDLE_BEAT if status.is_idle() else BEAT)
 
 
 def _readings(status: Status, now: datetime) -> Iterator[tuple[str, str]]:
     if status.waiting is None or status.last_sample_time is None:
         yield "Queue", "Not measured."
         return
-    ago = show(max(0, round((now - datetime.fromisoformat(status.last_sample_time)).total_seconds())))
+    ago = show(_age(status, now))
     oldest = f", the oldest for {status.oldest_age}" if status.oldest_age else ""
     abandoned = f", of which {status.abandoned} abandoned" if status.abandoned else ""
     prefetched = f" and {status.prefetched} more in workers' buffers" if status.prefetched else ""
@@ -73,9 +90,13 @@ def _decision(status: Status) -> Iterator[tuple[str, str]]:
     meaning = next((text for reason, text in MEANINGS.items() if reason == status.reason), "")
     yield "Sum", status.message or ""
     yield "Decision", f"{status.desired_replicas} (now {status.current_replicas}). {status.reason}: {meaning}"
-    if status.waiting and status.service_rate and status.arrival_rate is not None:
-        seconds = seconds_to_drain(status.waiting, status.arrival_rate, status.desired_replicas * status.service_rate)
-        yield "Backlog", f"Gone in about {show(seconds)}, at these rates." if seconds else "Never gone, at these rates."
+
+
+def _outlook(status: Status, now: datetime) -> Iterator[tuple[str, str]]:
+    if _is_stale(status, now):
+        return
+    if status.waiting:
+        yield from (("Backlog", text) for text in _backlog(status, status.waiting))
     if status.pressure and status.pressure.state != "ok":
         yield (
             "Producers",
@@ -83,13 +104,34 @@ def _decision(status: Status) -> Iterator[tuple[str, str]]:
         )
 
 
+def _backlog(status: Status, waiting: int) -> Iterator[str]:
+    """From the pods that work, unless nothing keeps those that were asked for from coming."""
+    failing = {condition.reason for condition in status.conditions if condition.status == "False"}
+    scaling = status.condition("Scaling")
+    blocked = "PodsNotReady" in failing or (
+        scaling is not None and (scaling.status != "True" or scaling.reason == "Advising")
+    )
+    pods = status.ready_replicas if blocked else status.desired_replicas
+    if "WorkersStalled" in failing or pods == 0:
+        yield "Not being worked on: no pod is finishing anything."
+    elif pods and status.service_rate and status.arrival_rate is not None:
+        seconds = seconds_to_drain(waiting, status.arrival_rate, pods * status.service_rate)
+        fleet = f"the {several(pods, 'ready pod')}" if blocked else "these rates"
+        yield f"{f'Gone in about {show(seconds)}' if seconds else 'Never gone'}, {'with' if blocked else 'at'} {fleet}."
+
+
 def _troubles(evidence: Evidence) -> Iterator[tuple[str, str]]:
+    ready = evidence.status.condition("Ready")
     for condition in evidence.status.conditions:
-        if condition.status == "False" and condition.type in NEXT_STEPS:
+        if condition.reason == "Behind" and ready and ready.status != "True":  # it is not being scaled for
+            yield condition.type, condition.message
+        elif condition.status == "False" and condition.type in NEXT_STEPS:
             yield condition.type, f"{condition.reason}, since {condition.last_transition_time}: {condition.message}"
             yield "  Next", NEXT_STEPS[condition.type].get(condition.reason, "See docs/reasons.md.")
-        elif condition.reason in ("Advising", "Paused"):
+        elif condition.reason in ("Advising", "Paused", "Direct"):
             yield condition.type, condition.message
+    for reason, message in evidence.setbacks.items():
+        yield "Warning", f"{reason}: {message}"
     if evidence.resets:
         how_often = "keeps resetting" if evidence.resets > 1 else "has lately reset"
         yield "Replicas", f"Something else {how_often} the target's replicas: a GitOps tool, or a person."

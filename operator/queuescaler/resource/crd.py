@@ -20,6 +20,7 @@ _COLUMNS = (
     ("Ready", "string", '.status.conditions[?(@.type=="Ready")].status'),
     ("Keeping up", "string", '.status.conditions[?(@.type=="KeepingUp")].status'),
     ("Reason", "string", ".status.reason"),
+    ("Sampled", "date", ".status.lastSampleTime"),
 )
 
 

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
 METRICS_GROUP, METRICS_VERSION = "external.metrics.k8s.io", "v1beta1"
+BEAT, IDLE_BEAT = 30.0, 300.0  # seconds after which a status with no news is written again
 DESIRED_REPLICAS_METRIC = "queuescaler-desired-replicas"
 
 
@@ -75,6 +76,8 @@ class Status(_Reported):
     """The count that was decided on, and that the HPA is served."""
     current_replicas: int | None = None
     """The target's spec.replicas."""
+    ready_replicas: int | None = None
+    """The target's pods that are ready."""
     waiting: int | None = None
     """Messages not yet handed to a worker. Absent while the queue can't be measured."""
     waiting_is_estimate: bool | None = None
@@ -117,9 +120,21 @@ class Status(_Reported):
     def condition(self, kind: str) -> Condition | None:
         return next((condition for condition in self.conditions if condition.type == kind), None)
 
+    def is_idle(self) -> bool:
+        return self.waiting == self.in_flight == 0 and not self.arrival_rate
+
     def news(self) -> object:
         """The part whose change is worth telling at once."""
-        conditions = [(condition.type, condition.status, condition.reason) for condition in self.conditions]
+        conditions = [
+            # The other messages hold figures that change with each sample.
+            (
+                each.type,
+                each.status,
+                each.reason,
+                (each.type == "Scaling" or each.reason == "PodsNotReady") and each.message,
+            )
+            for each in self.conditions
+        ]
         state = self.pressure and self.pressure.state
         limit = self.downstream_limit and self.downstream_limit.replicas
         return self.desired_replicas, self.current_replicas, self.observed_generation, conditions, state, limit

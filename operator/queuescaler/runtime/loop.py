@@ -4,6 +4,7 @@ import asyncio
 import logging
 import random
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import NoReturn, Protocol
@@ -84,6 +85,7 @@ class Loop:
         *,
         paused_at: int | None = None,
         turnstile: Turnstile | None = None,
+        on_error: Callable[[Exception], Awaitable[None]] | None = None,
     ) -> None:
         """`learned` is the state of the loop that this one follows, or else what a status remembers of it."""
         self.name = name
@@ -95,6 +97,7 @@ class Loop:
         self._settings = settings_for(spec, paused_at)
         self._schedules = Schedules(spec.schedules)
         self._turnstile = turnstile or Turnstile()
+        self._on_error = on_error
         self._last_failure = ""
         self.turned_at = time.monotonic()
 
@@ -107,6 +110,7 @@ class Loop:
                 self._last_failure = ""
             except Exception as error:  # a broken QueueScaler harms only itself
                 self._log_once(error)
+                await self._report(error)
             self.turned_at = time.monotonic()
             due, wait = max(due + wait, self.turned_at), self._spec.interval
             await asyncio.sleep(due - self.turned_at)
@@ -124,6 +128,13 @@ class Loop:
         settings = replace(self._settings, scheduled=self._schedules.floor(datetime.now(UTC)))
         decision, self.state = decide(settings, sample, self.state)
         await self._workload.act(Report(self._spec, sample, decision, sample.time - due))
+
+    async def _report(self, error: Exception) -> None:
+        if self._on_error and not isinstance(error, ActionError):
+            try:
+                await self._on_error(error)
+            except Exception:
+                log.debug("%s: its failure could not be reported", self.name, exc_info=True)
 
     def _log_once(self, error: Exception) -> None:
         if repr(error) != self._last_failure:

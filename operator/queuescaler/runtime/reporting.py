@@ -31,11 +31,12 @@ class Verdict(NamedTuple):
 class Latest(NamedTuple):
     """What the servers answer from."""
 
-    report: Report
+    report: Report | None  # None after a turn that failed
     status: Status
 
     def is_current(self) -> bool:
-        return time.monotonic() - self.report.sample.time < self.report.spec.interval + STALE_AFTER
+        report = self.report
+        return report is not None and time.monotonic() - report.sample.time < report.spec.interval + STALE_AFTER
 
 
 def timestamp(moment: datetime) -> str:
@@ -56,6 +57,7 @@ def status_of(report: Report, scaling: Verdict, previous: Status, now: datetime,
     status = Status(
         desired_replicas=decision.replicas,
         current_replicas=report.sample.fleet.replicas,
+        ready_replicas=report.sample.fleet.ready,
         arrival_rate=_rounded(estimates.arrival_rate),
         service_rate=_rounded(estimates.service_rate),
         concurrency=_rounded(estimates.concurrency),
@@ -149,7 +151,25 @@ def _rounded(number: float | None) -> float | None:
     return None if number is None else rounded(number)
 
 
-def refused(verdict: Verdict, now: datetime, generation: int) -> Status:
-    """For a QueueScaler that gets no loop."""
-    conditions = [_condition(kind, verdict, None, timestamp(now), generation) for kind in ("Ready", "Scaling")]
-    return Status(reason=verdict.reason, message=verdict.message, observed_generation=generation, conditions=conditions)
+def out_of_action(verdict: Verdict, previous: Status, now: datetime, generation: int) -> Status:
+    """For a QueueScaler that is not being sampled. What was learned stays, and no reading does."""
+    unknown = Verdict(None, verdict.reason, "The queue is not being sampled.")
+    verdicts = {"Ready": verdict, "Measuring": unknown, "Scaling": verdict, "KeepingUp": unknown}
+    conditions = [
+        _condition(kind, each, previous.condition(kind), timestamp(now), generation) for kind, each in verdicts.items()
+    ]
+    kept = (
+        "desired_replicas",
+        "current_replicas",
+        "service_rate",
+        "concurrency",
+        "startup_seconds",
+        "downstream_limit",
+    )
+    return Status(
+        **{name: getattr(previous, name) for name in (*kept, "last_sample_time")},
+        reason=verdict.reason,
+        message=verdict.message,
+        observed_generation=generation,
+        conditions=conditions,
+    )

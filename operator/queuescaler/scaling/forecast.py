@@ -37,7 +37,8 @@ def _for_the_flow(inputs: Inputs, rate: float, for_long_jobs: float) -> Choice:
     demand = f"({' + '.join(terms)})" if len(terms) > 1 else terms[0]
     long_jobs = f" + {figure(for_long_jobs)} for long jobs" if for_long_jobs else ""
     reason = Reason.DRAINING if replicas > whole_pods(arriving / rate + for_long_jobs) else Reason.STEADY
-    message = f"{demand} / {figure(rate)}/s a pod{long_jobs} = {figure(need)} pods, so {replicas}."
+    guessed = "" if inputs.rate_is_learned else "A pod's rate is not known yet, and is guessed from its jobs' ages. "
+    message = f"{guessed}{demand} / {figure(rate)}/s a pod{long_jobs} = {figure(need)} pods, so {replicas}."
     return Choice(replicas, reason, message)
 
 
@@ -75,7 +76,7 @@ def _within_doubt(inputs: Inputs, rate: Estimate) -> Floor:
 def _worth_growing(inputs: Inputs, rate: Estimate, for_long_jobs: float) -> Cap:
     """The flow adds pods only if the wait will be past what is tolerated by the time that they could help."""
     if not inputs.rate_is_learned:
-        return Cap(inputs.current, Reason.LEARNING, "That rate is a guess from the age of the first jobs")
+        return Cap(inputs.current, Reason.LEARNING, "A guess is no ground for growth")
     state = inputs.state
     capacity = (inputs.fleet.replicas - for_long_jobs) * rate.mean
     # What pods hold may not have been begun. Buffers count twice, since the last in one waits twice the mean.

@@ -111,6 +111,7 @@ class Fleet:
     pods: tuple[Pod, ...] | None = None  # None where a pod that is removed finishes its job in any case
     removal: Removal = Removal.UNKNOWN
     identity: str = ""  # when it changes, past decisions no longer apply
+    obstacle: str | None = None  # what keeps pods from working, in the orchestrator's words
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,23 +1,31 @@
 """Prometheus series, read at each scrape from the latest reports, so that a deleted QueueScaler leaves none."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from queuescaler.resource.status import Status
-from queuescaler.runtime.reporting import Key, Latest
+from queuescaler.runtime.loop import Report
+from queuescaler.runtime.reporting import Key, Latest, Verdict, out_of_action
 from queuescaler.scaling.decision import PressureState
 from queuescaler.scaling.sample import Reading
 
 LABELS = ("namespace", "name")
+_STALE = out_of_action(Verdict(False, "Stale", ""), Status(), datetime.now(UTC), 0)
+
+
+class Current(NamedTuple):
+    report: Report
+    status: Status
 
 
 class Series(NamedTuple):
     name: str
     help: str
-    value: Callable[[Latest], float | None]  # None leaves it out: unknown is not zero
+    value: Callable[[Current], float | None]  # None leaves it out: unknown is not zero
 
 
 class LabelledSeries(NamedTuple):
@@ -27,7 +35,7 @@ class LabelledSeries(NamedTuple):
     values: Callable[[Status], Iterable[tuple[tuple[str, ...], float]]]
 
 
-def _measured(value: Callable[[Reading], float | None]) -> Callable[[Latest], float | None]:
+def _measured(value: Callable[[Reading], float | None]) -> Callable[[Current], float | None]:
     return lambda latest: value(queue) if isinstance(queue := latest.report.sample.queue, Reading) else None
 
 
@@ -42,14 +50,16 @@ SERIES = (
     Series("abandoned_messages", "Messages in flight that no pod holds.", lambda latest: latest.status.abandoned),
     Series(
         "oldest_age_seconds",
-        "How long the oldest waiting message has waited; 0 if none waits.",
+        "How long the oldest message has waited, also in a worker's buffer; 0 if none waits.",
         _measured(lambda queue: queue.longest_wait if queue.waiting or queue.buffered else 0),
     ),
     Series("arrival_rate", "Messages arriving per second.", lambda latest: latest.status.arrival_rate),
     Series(
         "service_rate", "Messages that one busy pod finishes per second.", lambda latest: latest.status.service_rate
     ),
-    Series("startup_seconds", "How long a pod takes to become ready.", lambda latest: latest.status.startup_seconds),
+    Series(
+        "startup_seconds", "How long it takes until a new pod is at work.", lambda latest: latest.status.startup_seconds
+    ),
     Series("lost_messages_total", "Messages trimmed before anyone read them.", _measured(lambda queue: queue.lost)),
 )
 
@@ -61,9 +71,7 @@ LABELLED_SERIES = (
         ("type", "status", "reason"),
         lambda status: (((each.type, each.status, each.reason), 1) for each in status.conditions),
     ),
-    LabelledSeries(
-        "reason", "1, for the rule that had the last word.", ("reason",), lambda status: [((status.reason or "",), 1)]
-    ),
+    LabelledSeries("reason", "1, for what set the count.", ("reason",), lambda status: [((status.reason or "",), 1)]),
     LabelledSeries(
         "pressure",
         "1 for the state that producers are told, and 0 for the others.",
@@ -86,7 +94,12 @@ class Reports(Collector):
         self._latest = latest
 
     def collect(self) -> Iterator[Metric]:
-        reports = list(self._latest.items())
+        """A figure that is out of date is left out, and the conditions say why."""
+        everything = list(self._latest.items())
+        reports = [
+            (key, Current(each.report, each.status)) for key, each in everything if each.report and each.is_current()
+        ]
+        statuses = [(key, each.status if each.is_current() or not each.report else _STALE) for key, each in everything]
         for series in SERIES:
             kind = CounterMetricFamily if series.name.endswith("_total") else GaugeMetricFamily
             family = kind(f"queuescaler_{series.name}", series.help, labels=LABELS)
@@ -99,7 +112,7 @@ class Reports(Collector):
             family = GaugeMetricFamily(
                 f"queuescaler_{labelled.name}", labelled.help, labels=(*LABELS, *labelled.labels)
             )
-            for key, latest in reports:
-                for labels, number in labelled.values(latest.status):
+            for key, status in statuses:
+                for labels, number in labelled.values(status):
                     family.add_metric((*key, *labels), number)
             yield family

@@ -33,6 +33,10 @@ class ApiError(ActionError):
         super().__init__(message)
         self.code = code
 
+    @property
+    def not_found(self) -> bool:
+        return self.code == HTTPStatus.NOT_FOUND
+
 
 class Api:
     def __init__(self, client: ApiClient) -> None:
@@ -53,14 +57,16 @@ class Api:
         try:
             return await self.get(path)
         except ApiError as error:
-            if error.code != HTTPStatus.NOT_FOUND:
+            if not error.not_found:
                 raise
             return None
 
-    async def pages(self, path: str, labels: str = "", fields: str = "", accept: str = JSON) -> AsyncIterator[Object]:
+    async def pages(
+        self, path: str, labels: str = "", fields: str = "", accept: str = JSON, seconds: float = LIST_TIMEOUT
+    ) -> AsyncIterator[Object]:
         query = {"limit": str(PAGE), "labelSelector": labels, "fieldSelector": fields}
         while True:
-            page = await self._call("GET", path, query=query, accept=accept, seconds=LIST_TIMEOUT)
+            page = await self._call("GET", path, query=query, accept=accept, seconds=seconds)
             yield page | {"items": page["items"] or []}  # an empty list of metadata comes as null
             if not page["metadata"].get("continue"):
                 return
@@ -129,6 +135,8 @@ async def connect(context: str | None = None) -> AsyncIterator[Api]:
     try:
         if _in_a_pod(context):
             config.load_incluster_config(configuration)  # type: ignore[no-untyped-call]
+            # The API server is in the cluster. aiohttp would send it to HTTP_PROXY, as it knows no CIDR in NO_PROXY.
+            configuration.client_session_kwargs = {"trust_env": False}
         else:
             await config.load_kube_config(os.environ.get("KUBECONFIG"), context, configuration)  # type: ignore[no-untyped-call]
     except (config.ConfigException, OSError) as error:

@@ -1,12 +1,27 @@
 """The watched objects, cut down to what we read, so that an interval with no change needs no API call."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from queuescaler.kube.client.resources import DEPLOYMENTS, HPAS, QUEUESCALERS, STATEFULSETS, Object, Resource, group_of
+from queuescaler.kube.client.resources import (
+    DEPLOYMENTS,
+    HPAS,
+    QUEUESCALERS,
+    SCALEDOBJECTS,
+    STATEFULSETS,
+    Object,
+    Resource,
+    group_of,
+)
 from queuescaler.resource.spec import PAUSE_ANNOTATION
 from queuescaler.runtime.reporting import Key
+
+WATCHED = (QUEUESCALERS, HPAS, DEPLOYMENTS, STATEFULSETS)
+OVERTAKING = 10.0  # seconds by which a watch event may lag behind the answer to our own write
+STALE_AFTER = 15.0  # seconds with neither a watch nor a list
+BAD_CONDITIONS = {("ReplicaFailure", "True"): "Pods can't be created", ("Progressing", "False"): "The rollout is stuck"}
 
 _METADATA = ("name", "namespace", "uid", "resourceVersion", "generation", "creationTimestamp", "ownerReferences")
 
@@ -45,13 +60,15 @@ def _pick(source: Mapping[str, Any], *keys: str) -> Object:
 
 
 class Store:
-    """The objects of one kind."""
+    """The objects of one kind, and how far they can be trusted in each namespace. None stands for all."""
 
-    def __init__(self, *, scalers: bool) -> None:
+    def __init__(self, slim: Callable[[Mapping[str, Any]], Object]) -> None:
         self.on_change: Callable[[Key], None] = lambda key: None
-        self._scalers = scalers
+        self.listed: set[str | None] = set()
+        self._slim = slim
         self._objects: dict[Key, Object] = {}
         self._by_target: defaultdict[TargetId, set[Key]] = defaultdict(set)
+        self._failures: dict[str | None, tuple[float, str]] = {}
 
     def __iter__(self) -> Iterator[Key]:
         return iter(list(self._objects))
@@ -62,15 +79,45 @@ class Store:
     def scaling(self, target: TargetId) -> list[Object]:
         return [self._objects[key] for key in sorted(self._by_target.get(target, ()))]
 
+    def knows(self, namespace: str) -> bool:
+        return not self.listed.isdisjoint((namespace, None))
+
+    def failure(self, namespace: str) -> str | None:
+        """Why what is held may be out of date."""
+        failures = self.failures()
+        return failures.get(namespace) or failures.get(None)
+
+    def why_unknown(self, namespace: str) -> str | None:
+        return self.failure(namespace) or (None if self.knows(namespace) else "the first list has not come yet")
+
+    def failures(self) -> dict[str | None, str]:
+        now, failures = time.monotonic(), list(self._failures.items())
+        return {
+            scope: why for scope, (since, why) in failures if now - since >= STALE_AFTER or scope not in self.listed
+        }
+
+    def fail(self, scope: str | None, why: str) -> None:
+        since, _ = self._failures.get(scope, (time.monotonic(), ""))
+        self._failures[scope] = since, why
+
+    def succeed(self, scope: str | None) -> None:
+        self.listed.add(scope)
+        self._failures.pop(scope, None)
+
     def put(self, found: Mapping[str, Any]) -> None:
-        """Our own writes are put here too, so a watch event may be older than what is held."""
-        key = key_of(found)
+        """Our own writes are put here too, so a watch event may be older than what is held.
+
+        That can be so only for a moment. An older version that comes later means that etcd has been restored.
+        """
+        key, now = key_of(found), time.monotonic()
         held = self._objects.get(key)
-        if held and _version(held) > _version(found):
+        if held and _version(held) > _version(found) and now - held["put_at"] < OVERTAKING:
             return
         self._remove(key)
-        self._objects[key] = slim = self._slim(found)
-        if self._scalers:
+        metadata = _pick(found["metadata"], *_METADATA)
+        slim = self._objects[key] = self._slim(found)
+        slim |= {"metadata": metadata | slim.get("metadata", {}), "put_at": now}
+        if "scaleTargetRef" in slim["spec"]:
             self._by_target[TargetId.scaled_by(slim)].add(key)
         elif held:
             changed = held["spec"] != slim["spec"]
@@ -83,30 +130,37 @@ class Store:
             self._remove(key)
             self.on_change(key)
 
-    def keep_only(self, keys: set[Key], namespace: str | None, as_of: int) -> None:
-        """Drops what a list at that resource version shows to be gone."""
+    def keep_only(self, keys: set[Key], namespace: str | None, listed_at: float) -> None:
+        """Drops what a list that began at that time shows to be gone."""
         for key, held in list(self._objects.items()):
-            if key not in keys and namespace in (None, key.namespace) and _version(held) <= as_of:
+            if key not in keys and namespace in (None, key.namespace) and held["put_at"] <= listed_at:
                 self.drop(key, held["metadata"]["uid"])
 
     def _remove(self, key: Key) -> None:
         held = self._objects.pop(key, None)
-        if held and self._scalers:
+        if held and "scaleTargetRef" in held["spec"]:
             target = TargetId.scaled_by(held)
             self._by_target[target].remove(key)
             if not self._by_target[target]:
                 del self._by_target[target]
 
-    def _slim(self, found: Mapping[str, Any]) -> Object:
-        metadata, spec, status = _pick(found["metadata"], *_METADATA), found["spec"], found.get("status", {})
-        if self._scalers:
-            metadata["annotations"] = _pick(found["metadata"].get("annotations", {}), PAUSE_ANNOTATION)
-            return {"metadata": metadata, "spec": spec, "status": status}
-        return {
-            "metadata": metadata,
-            "spec": _pick(spec, "replicas"),
-            "status": _pick(status, "replicas", "readyReplicas"),
-        }
+
+def _scaler(found: Mapping[str, Any]) -> Object:
+    annotations = _pick(found["metadata"].get("annotations", {}), PAUSE_ANNOTATION)
+    return {"metadata": {"annotations": annotations}, "spec": found["spec"], "status": found.get("status", {})}
+
+
+def _scaled_object(found: Mapping[str, Any]) -> Object:
+    given = {key: value for key, value in found["spec"]["scaleTargetRef"].items() if value}
+    return {"spec": {"scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": ""} | given}}
+
+
+def _workload(found: Mapping[str, Any]) -> Object:
+    status = found.get("status", {})
+    slim = {"spec": _pick(found["spec"], "replicas"), "status": _pick(status, "replicas", "readyReplicas")}
+    if bad := [each for each in status.get("conditions", ()) if (each["type"], each["status"]) in BAD_CONDITIONS]:
+        slim["status"]["conditions"] = bad
+    return slim
 
 
 Cache = Mapping[Resource, Store]
@@ -114,8 +168,9 @@ Cache = Mapping[Resource, Store]
 
 def new_cache() -> Cache:
     return {
-        QUEUESCALERS: Store(scalers=True),
-        HPAS: Store(scalers=True),
-        DEPLOYMENTS: Store(scalers=False),
-        STATEFULSETS: Store(scalers=False),
+        QUEUESCALERS: Store(_scaler),
+        HPAS: Store(_scaler),
+        SCALEDOBJECTS: Store(_scaled_object),
+        DEPLOYMENTS: Store(_workload),
+        STATEFULSETS: Store(_workload),
     }

@@ -1,129 +1,147 @@
-"""Keeps the cache current, with kopf.
+"""Keeps the cache current: list, watch until that fails, and list again.
 
-Only `on.event` handlers are used: they put no finalizer or annotation on anyone's object. kopf runs in a thread of
-its own, because on exit it cancels every task in its event loop, and in the main thread it takes the signals.
+While watching keeps failing, the lists alone keep the cache current. A namespace that can't be listed is left out of
+the watch, so that it harms no other.
 """
 
 import asyncio
-import contextlib
 import logging
-import threading
-from collections.abc import Sequence
-from typing import Any, NoReturn
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from typing import NoReturn
 
-import kopf
-
-from queuescaler.kube.client.api import JSON, LIST_TIMEOUT, METADATA_ONLY, TIMEOUT, Api, ApiError
-from queuescaler.kube.client.cache import Cache, key_of
-from queuescaler.kube.client.resources import Resource
+from queuescaler.kube.client import kopf_watch
+from queuescaler.kube.client.api import JSON, METADATA_ONLY, Api, ApiError
+from queuescaler.kube.client.cache import WATCHED, Cache, key_of
+from queuescaler.kube.client.resources import QUEUESCALERS, SCALEDOBJECTS, Object, Resource
 from queuescaler.runtime.reporting import Key
 
-SWEEP_EVERY = 300.0
 RETRY_AFTER = 5.0
+PATIENCE = 15.0  # seconds for which a slow first list may hold up everything else
+POLL_EVERY = 30.0  # seconds between lists of KEDA's ScaledObjects, whose CRD may come and go
+SWEEP_EVERY = 300.0
+RECOVERED_AFTER = 60.0  # seconds for which a watch has to last
+DEAD_AFTER = 300.0  # seconds in which none has, though lists work
+
+Scope = str | None  # a namespace, or all
+Watch = Callable[[Sequence[Resource], Sequence[str], kopf_watch.OnEvent], Awaitable[str]]
 
 log = logging.getLogger(__name__)
 
 
 class Watches:
-    def __init__(self, api: Api, cache: Cache, namespaces: Sequence[str]) -> None:
+    def __init__(self, api: Api, cache: Cache, namespaces: Sequence[str], watch: Watch = kopf_watch.watch) -> None:
         self.filled = asyncio.Event()
-        self._api, self._cache, self._namespaces = api, cache, namespaces
-        self._relisted = asyncio.Event()
+        self._api, self._cache, self._watch = api, cache, watch
+        self._scopes: Sequence[Scope] = list(dict.fromkeys(namespaces)) or [None]
+        self._relisted = False
+        self._failing_since: float | None = None
 
-    async def fill(self) -> None:
-        """kopf never says when its first list is complete, and acting on half a cache would miss conflicts."""
-        await self._sweep(fill=True)
-        self.filled.set()
+    @property
+    def dead(self) -> bool:
+        return self._failing_since is not None and time.monotonic() - self._failing_since > DEAD_AFTER
+
+    async def fill(self) -> list[Scope]:
+        """kopf never says when its first list is complete, and acting on half a cache would miss conflicts.
+
+        Returns where every kind could be listed.
+        """
+        filling = asyncio.gather(self._fill(self._scopes), self._list_scaledobjects())
+        try:
+            while not self.filled.is_set() and not filling.done():
+                await asyncio.wait([filling], timeout=PATIENCE)
+                if self._cache[QUEUESCALERS].listed:  # each then says what is still missing
+                    self.filled.set()
+            return (await filling)[0]
+        finally:
+            filling.cancel()
 
     async def run(self) -> NoReturn:
-        await self.fill()
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._keep_kopf_running())
-            while True:
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._relisted.wait(), SWEEP_EVERY)
-                while self._relisted.is_set():  # until kopf is through its list
-                    self._relisted.clear()
-                    await asyncio.sleep(RETRY_AFTER)
-                await self._sweep(fill=False)
-        raise AssertionError("unreachable")
+        while True:
+            began = time.monotonic()
+            scopes = await self.fill()
+            took = time.monotonic() - began
+            if scopes:
+                await self._follow(scopes)
+            else:
+                self._failing_since = None  # the API server's fault, which no restart would mend
+            await asyncio.sleep(max(RETRY_AFTER, min(took, POLL_EVERY)))  # so as not to load a slow one further
 
-    async def _sweep(self, *, fill: bool) -> None:
-        """When kopf has to list again, it reports no deletion that it missed meanwhile."""
-        scopes: Sequence[str | None] = self._namespaces or (None,)
-        for resource in self._cache:
-            for namespace in scopes:
-                while not await self._list(resource, namespace, fill=fill):  # noqa: ASYNC110 (a retry, not a poll)
-                    await asyncio.sleep(RETRY_AFTER)
+    async def _follow(self, scopes: list[Scope]) -> None:
+        """Until the watch fails, or a namespace that was left out can be listed."""
+        watching = asyncio.ensure_future(self._watch(WATCHED, list(filter(None, scopes)), self._record))
+        tending = asyncio.create_task(self._tend(scopes))
+        try:
+            await asyncio.wait([watching, tending], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            watching.cancel()
+            tending.cancel()
+            await asyncio.wait([watching, tending])
+        if not tending.cancelled():
+            tending.result()
+        why = "it is starting again" if watching.cancelled() else watching.result()
+        log.warning("the watch ended: %s", why)
+        self._failing_since = self._failing_since or time.monotonic()
+        for resource in WATCHED:
+            for scope in scopes:
+                self._cache[resource].fail(scope, f"the watch ended: {why}")
 
-    async def _list(self, resource: Resource, namespace: str | None, *, fill: bool) -> bool:
-        store, version = self._cache[resource], 0
+    async def _tend(self, scopes: list[Scope]) -> None:
+        left_out = [scope for scope in self._scopes if scope not in scopes]
+        began = swept_at = polled_at = time.monotonic()
+        sweep_due = False
+        while True:
+            await asyncio.sleep(2 * RETRY_AFTER)
+            now = time.monotonic()
+            if now - began >= RECOVERED_AFTER:
+                self._failing_since = None
+            if await self._fill(left_out):
+                return
+            if now - polled_at >= POLL_EVERY:
+                polled_at = now
+                await self._list_scaledobjects()
+            # When kopf has had to list again, it reports no deletion that it missed meanwhile.
+            relisting, self._relisted = self._relisted, False
+            sweep_due = sweep_due or relisting or now - swept_at >= SWEEP_EVERY
+            if sweep_due and not relisting:
+                swept = [await self._list(each, scope, METADATA_ONLY) for each in WATCHED for scope in scopes]
+                swept_at, sweep_due = now, any(swept)
+
+    async def _fill(self, scopes: Sequence[Scope]) -> list[Scope]:
+        async def fill(resource: Resource, scope: Scope) -> bool:
+            if error := await self._list(resource, scope, JSON):
+                self._cache[resource].fail(scope, str(error))
+            else:
+                self._cache[resource].succeed(scope)
+            return error is None
+
+        async def fill_all(scope: Scope) -> bool:
+            return all(await asyncio.gather(*(fill(resource, scope) for resource in WATCHED)))
+
+        complete = await asyncio.gather(*map(fill_all, scopes))
+        return [scope for scope, is_complete in zip(scopes, complete, strict=True) if is_complete]
+
+    async def _list_scaledobjects(self) -> None:
+        await asyncio.gather(*(self._list(SCALEDOBJECTS, scope, JSON) for scope in self._scopes))
+
+    async def _list(self, resource: Resource, scope: Scope, accept: str) -> ApiError | None:
+        store, began = self._cache[resource], time.monotonic()
         keys: set[Key] = set()
         try:
-            async for page in self._api.pages(resource.path(namespace), accept=JSON if fill else METADATA_ONLY):
-                version = int(page["metadata"]["resourceVersion"])
+            async for page in self._api.pages(resource.path(scope), accept=accept):
                 keys.update(map(key_of, page["items"]))
-                for found in page["items"] if fill else ():
+                for found in page["items"] if accept == JSON else ():
                     store.put(found)
         except ApiError as error:
-            log.warning("%s", error)
-            return False
-        store.keep_only(keys, namespace, version)
-        return True
+            if resource != SCALEDOBJECTS or not error.not_found:  # else KEDA is not installed
+                log.warning("%s", error)
+                return error
+        store.keep_only(keys, scope, began)
+        return None
 
-    async def _keep_kopf_running(self) -> NoReturn:
-        """kopf gives up after a minute of server errors. That is no reason to stop serving."""
-        stop = threading.Event()
-        try:
-            while True:
-                watching = kopf.operator(
-                    registry=self._registry(),
-                    settings=_settings(),
-                    standalone=True,
-                    clusterwide=not self._namespaces,
-                    namespaces=self._namespaces,
-                    stop_flag=stop,
-                )
-                try:
-                    await asyncio.to_thread(asyncio.run, watching)
-                except Exception as error:
-                    log.warning("the watches ended, and will start again: %r", error)
-                await asyncio.sleep(RETRY_AFTER)
-        finally:
-            stop.set()
-
-    def _registry(self) -> kopf.OperatorRegistry:
-        registry, main_loop = kopf.OperatorRegistry(), asyncio.get_running_loop()
-
-        @kopf.on.login(registry=registry)
-        async def login(**arguments: Any) -> kopf.ConnectionInfo | None:
-            return kopf.login_via_client(**arguments)
-
-        for watched in self._cache:
-            # Naming the group keeps kopf from scanning every API, where one that is down would end it.
-            @kopf.on.event(watched.api_version, watched.plural, id=watched.plural, param=watched, registry=registry)
-            async def forward(event: kopf.RawEvent, param: Any = None, **_: Any) -> None:
-                main_loop.call_soon_threadsafe(self._record, param, event)
-
-        return registry
-
-    def _record(self, resource: Resource, event: kopf.RawEvent) -> None:
-        found = event["object"]
-        if event["type"] == "DELETED":
+    def _record(self, resource: Resource, kind: str | None, found: Object) -> None:
+        if kind == "DELETED":
             self._cache[resource].drop(key_of(found), found["metadata"]["uid"])
         else:
             self._cache[resource].put(found)
-        if event["type"] is None:
-            self._relisted.set()
-
-
-def _settings() -> kopf.OperatorSettings:
-    settings = kopf.OperatorSettings()
-    settings.posting.enabled = False
-    settings.scanning.disabled = True
-    settings.process.ultimate_exiting_timeout = None
-    settings.networking.connect_timeout = TIMEOUT
-    settings.networking.request_timeout = LIST_TIMEOUT
-    settings.watching.server_timeout = 600  # the API server takes only a whole number
-    settings.watching.reconnect_backoff = 1
-    return settings
+        self._relisted |= kind is None

@@ -15,31 +15,47 @@ _END = b"-----END CERTIFICATE-----\n"
 log = logging.getLogger(__name__)
 
 
-async def claim(api: Api, installation: Installation, authority: bytes) -> bool:
-    """Whether the APIService leads to us. If so, it trusts `authority` on return."""
-    found = await api.find(PATH)
-    if found is None:
-        await api.apply(PATH, _manifest(installation, await installation.owner(api), authority))
-        log.info("registered the external metrics API")
-        return True
-    if not _leads_to(found, installation):
-        await _disown(api, found, installation)
-        return False
-    trusted = base64.b64decode(found["spec"].get("caBundle", ""))
-    if authority not in trusted:
-        # The newest of the earlier CAs stays, for a replica that has not yet seen the new certificate.
-        previous = b"".join(trusted.partition(_END)[:2])
-        await _change(api, found, {"spec": {"caBundle": base64.b64encode(authority + previous).decode()}})
-    return True
+async def create(api: Api, installation: Installation, authority: bytes) -> Object:
+    created = await api.apply(PATH, _manifest(installation, await installation.owner(api), authority))
+    log.info("registered the external metrics API")
+    return created
+
+
+def trusts(found: Object, authority: bytes) -> bool:
+    return authority in _bundle(found)
+
+
+async def add_authority(api: Api, found: Object, authority: bytes) -> None:
+    """The newest of the earlier CAs stays, for a replica that has not yet seen the new certificate."""
+    previous = b"".join(_bundle(found).partition(_END)[:2])
+    await _change(api, found, {"spec": {"caBundle": base64.b64encode(authority + previous).decode()}})
+
+
+def writer_of_the_bundle(found: Object) -> str:
+    writers = (
+        each
+        for each in found["metadata"].get("managedFields", ())
+        if "f:caBundle" in each["fieldsV1"].get("f:spec", ())
+    )
+    return next((repr(each["manager"]) for each in writers), "something else")
+
+
+def unavailability(found: Object) -> Object | None:
+    conditions = found.get("status", {}).get("conditions", ())
+    return next((each for each in conditions if (each["type"], each["status"]) == ("Available", "False")), None)
+
+
+def _bundle(found: Object) -> bytes:
+    return base64.b64decode(found["spec"].get("caBundle", ""))
 
 
 async def withdraw(api: Api, installation: Installation) -> None:
-    """Removes ours, if an earlier setting made one. Left unanswered, it would block namespace deletion."""
+    """Removes ours, if there is one. Left unanswered, it would block namespace deletion."""
     found = await api.find(PATH)
-    if found and _leads_to(found, installation):
+    if found and leads_to(found, installation):
         await api.delete(PATH, found["metadata"]["uid"])
     elif found:
-        await _disown(api, found, installation)
+        await disown(api, found, installation)
 
 
 def _manifest(installation: Installation, owner: Object, authority: bytes) -> Object:
@@ -58,12 +74,12 @@ def _manifest(installation: Installation, owner: Object, authority: bytes) -> Ob
     }
 
 
-def _leads_to(found: Object, installation: Installation) -> bool:
+def leads_to(found: Object, installation: Installation) -> bool:
     service = found["spec"].get("service") or {}
     return (service.get("namespace"), service.get("name")) == (installation.namespace, installation.name)
 
 
-async def _disown(api: Api, found: Object, installation: Installation) -> None:
+async def disown(api: Api, found: Object, installation: Installation) -> None:
     """Someone took ours over. Uninstalling us must not delete what is now theirs."""
     owners = found["metadata"].get("ownerReferences", [])
     others = [owner for owner in owners if owner["name"] != installation.cluster_role]

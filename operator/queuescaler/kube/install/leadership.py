@@ -9,26 +9,33 @@ import socket
 import time
 from collections.abc import Callable, Coroutine
 from datetime import UTC, datetime
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
-from queuescaler.kube.client.api import Api, ApiError
+from queuescaler.kube.client.api import TIMEOUT, Api, ApiError
 from queuescaler.kube.client.resources import LEASES, Object
 from queuescaler.kube.install.installation import Installation
 from queuescaler.resource.spec import GROUP
 from queuescaler.runtime.loop import ActionError
 
 LOOK_EVERY = 2.0
-ACT_FOR = 10.0  # seconds from asking for a renewal
-TAKE_OVER_AFTER = 15.0  # seconds with no renewal; the difference is for writes that are under way
-LEADERLESS_AFTER = 30.0
 LEAVING_UNTIL = f"{GROUP}/uninstalling-until"
 LEASE_LABELS = {"app.kubernetes.io/name": "queuescaler"}
 
 log = logging.getLogger(__name__)
 
 
+class LeaseTimes(NamedTuple):
+    """In seconds. The difference between them is for writes that are under way."""
+
+    duration: float = 15.0  # with no renewal, after which another replica takes over
+    renew_deadline: float = 10.0  # for which the leader acts after it asked for a renewal
+
+
 class Leadership:
-    def __init__(self, api: Api, installation: Installation) -> None:
+    def __init__(self, api: Api, installation: Installation, times: LeaseTimes) -> None:
+        self._times = times
+        self._failure: str | None = None
+        self._started_at = time.monotonic()
         self.since = math.inf
         self._api, self._installation = api, installation
         self._path = LEASES.path(installation.namespace, installation.name)
@@ -42,7 +49,17 @@ class Leadership:
 
     @property
     def someone_leads(self) -> bool:
-        return time.monotonic() - self._led_at < LEADERLESS_AFTER
+        return time.monotonic() - self._led_at < 2 * self._duration
+
+    def why_nobody_leads(self) -> str | None:
+        """Only once a takeover is overdue, and our own tries fail."""
+        overdue = time.monotonic() - max(self._led_at, self._started_at) > self._duration + 2 * LOOK_EVERY
+        return self._failure if overdue else None
+
+    @property
+    def _duration(self) -> float:
+        """During an upgrade, the holder may have been given another."""
+        return max(self._times.duration, float(self._lease["spec"].get("leaseDurationSeconds", 0)))
 
     @property
     def has_looked(self) -> bool:
@@ -77,22 +94,29 @@ class Leadership:
                 await asyncio.sleep(LOOK_EVERY)
                 if not self.leading:
                     break
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._look(), self._deadline - time.monotonic())
+                try:
+                    async with asyncio.timeout(self._deadline - time.monotonic()):
+                        await self._look()
+                except TimeoutError:
+                    self._failure = "the API server did not answer in time"
             work.cancel()
         log.warning("no longer leading")
 
     async def _look(self) -> None:
         asked_at = time.monotonic()
         try:
-            self._see(await self._api.find(self._path) or await self._create())
+            # A renewal names the version that we wrote, so it needs no read unless the last one failed.
+            if not self.leading or self._failure:
+                self._see(await self._api.find(self._path) or await self._create())
             holder = self._lease["spec"].get("holderIdentity")
-            if holder and holder != self._identity and time.monotonic() - self._changed_at < TAKE_OVER_AFTER:
+            if holder and holder != self._identity and time.monotonic() - self._changed_at < self._duration:
                 self._deadline = -math.inf
+                self._failure = None if self._changed_at >= asked_at else self._failure
                 return
             await self._write(self._claim(renewing=holder == self._identity))
-            self._deadline = asked_at + ACT_FOR
+            self._deadline, self._failure = asked_at + self._times.renew_deadline, None
         except ApiError as error:
+            self._failure = str(error)
             log.warning("%s", error)
 
     def _see(self, lease: Object) -> None:
@@ -104,7 +128,11 @@ class Leadership:
 
     def _claim(self, *, renewing: bool) -> Object:
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-        claim = {"holderIdentity": self._identity, "leaseDurationSeconds": round(TAKE_OVER_AFTER), "renewTime": now}
+        claim = {
+            "holderIdentity": self._identity,
+            "leaseDurationSeconds": math.ceil(self._times.duration),
+            "renewTime": now,
+        }
         transitions = self._lease["spec"].get("leaseTransitions", -1) + 1
         return claim if renewing else claim | {"acquireTime": now, "leaseTransitions": transitions}
 
@@ -128,7 +156,7 @@ class Leadership:
         """So that the next leader need not wait."""
         self._deadline = -math.inf
         with contextlib.suppress(ApiError, TimeoutError):
-            async with asyncio.timeout(ACT_FOR):
+            async with asyncio.timeout(TIMEOUT):
                 self._see(await self._api.get(self._path))
                 if self._lease["spec"].get("holderIdentity") == self._identity:
                     await self._write({"holderIdentity": None})

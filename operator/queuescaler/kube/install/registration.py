@@ -3,17 +3,23 @@
 import asyncio
 import base64
 import logging
+import math
+import time
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from typing import NoReturn
 
 from queuescaler.kube.client.api import Api, ApiError
-from queuescaler.kube.client.resources import CONFIGMAPS, SECRETS
+from queuescaler.kube.client.resources import CONFIGMAPS, SECRETS, Object
 from queuescaler.kube.install import apiservice, certificates
 from queuescaler.kube.install.installation import Installation
+from queuescaler.kube.reconcile.plan import MetricsApi
 
 CHECK_EVERY = 10.0
 RETRY_AFTER = 2.0
+WITHDRAW_AFTER = 75.0  # seconds of being unreachable; the aggregator looks every 30
+OVERWRITTEN_AGAIN_WITHIN = 600.0
+WITHDRAW_FOR = 3600.0
 AUTHENTICATION = CONFIGMAPS.path("kube-system", "extension-apiserver-authentication")
 
 log = logging.getLogger(__name__)
@@ -23,11 +29,18 @@ Install = Callable[[bytes, bytes, Mapping[str, str]], None]
 
 
 class Registration:
-    def __init__(self, api: Api, installation: Installation, install: Install | None, *, issue: bool) -> None:
+    def __init__(
+        self, api: Api, installation: Installation, install: Install | None, leading: Callable[[], bool], *, issue: bool
+    ) -> None:
         """With no `install`, the API is turned off. Without `issue`, someone else fills the Secret."""
-        self.ours = False
-        self.settled = asyncio.Event()
+        self.metrics_api = MetricsApi(None, "The external metrics API has not been checked yet")
+        self.tried = asyncio.Event()
         self._api, self._installation, self._install, self._issue = api, installation, install, issue
+        self._leading = leading
+        self._trusted: bytes | None = None  # the CA that the APIService last held
+        self._overwritten_at = -math.inf
+        self._unreachable_since: float | None = None
+        self._withdrawn_until = -math.inf
 
     async def run(self) -> NoReturn:
         while True:
@@ -35,21 +48,76 @@ class Registration:
                 await self._check()
             except (ApiError, ValueError) as error:
                 log.warning("the external metrics API: %s", error)
-                await asyncio.sleep(RETRY_AFTER)
-            else:
-                self.settled.set()
-                await asyncio.sleep(CHECK_EVERY)
+                self._unreachable_since = None
+                if self.metrics_api.ours is None:
+                    self.metrics_api = MetricsApi(None, f"The external metrics API can't be set up: {error}")
+            self.tried.set()
+            await asyncio.sleep(RETRY_AFTER if self.metrics_api.ours is None else CHECK_EVERY)
 
     async def _check(self) -> None:
         if self._install is None:
+            self.metrics_api = MetricsApi(False, "The external metrics API is turned off, so there is no HPA")
+        if self._install is None or time.monotonic() < self._withdrawn_until:
             await apiservice.withdraw(self._api, self._installation)
+        if self._install is None:
             return
         authentication = (await self._api.get(AUTHENTICATION)).get("data", {})
         if "requestheader-client-ca-file" not in authentication:  # an APIService would never become available
             raise ValueError("the API server has no aggregation layer: set externalMetrics.enabled=false")
         secret = await self._certificates()
-        self.ours = await apiservice.claim(self._api, self._installation, secret["ca.crt"])
+        if time.monotonic() >= self._withdrawn_until:
+            await self._claim(secret["ca.crt"])
         self._install(secret["tls.crt"], secret["tls.key"], authentication)
+
+    async def _claim(self, authority: bytes) -> None:
+        """Only the leader makes or withdraws the APIService, so that the replicas don't undo each other."""
+        found = await self._api.find(apiservice.PATH)
+        if found is None:
+            self.metrics_api, self._trusted = MetricsApi(None, "The external metrics API is being registered"), None
+            self._unreachable_since = None
+            if not self._leading():
+                return
+            found = await apiservice.create(self._api, self._installation, authority)
+        if not apiservice.leads_to(found, self._installation):
+            self.metrics_api = MetricsApi(False, "The external metrics API is not ours, so there is no HPA")
+            await apiservice.disown(self._api, found, self._installation)
+        elif not apiservice.trusts(found, authority):
+            await self._restore_trust(found, authority)
+        else:
+            self._trusted = authority
+            await self._check_availability(found)
+
+    async def _restore_trust(self, found: Object, authority: bytes) -> None:
+        """KEDA, installed over us, writes its own CA each time. No metric can be read, though it is "Available"."""
+        if self._trusted == authority:
+            now, before = time.monotonic(), self._overwritten_at
+            self._overwritten_at = now
+            if now - before < OVERWRITTEN_AGAIN_WITHIN and self._leading():
+                writer = apiservice.writer_of_the_bundle(found)
+                return await self._withdraw(f"{writer} keeps writing its own CA into it, as KEDA does")
+        await apiservice.add_authority(self._api, found, authority)
+        self._trusted = authority
+
+    async def _check_availability(self, found: Object) -> None:
+        condition, now = apiservice.unavailability(found), time.monotonic()
+        # Other reasons say that no pod of ours is ready, which withdrawing would not mend.
+        unreachable = condition is not None and condition.get("reason") == "FailedDiscoveryCheck"
+        self._unreachable_since = (self._unreachable_since or now) if unreachable else None
+        if not unreachable:
+            self.metrics_api = MetricsApi(True)
+        elif now - (self._unreachable_since or now) >= WITHDRAW_AFTER and self._leading():
+            await self._withdraw(
+                "the API server can't reach our pods. See externalMetrics.port and hostNetwork in the chart"
+            )
+        else:
+            self.metrics_api = MetricsApi(None, "The API server can't reach the external metrics API")
+
+    async def _withdraw(self, why: str) -> None:
+        """An APIService that does not work blocks the deletion of every namespace."""
+        self._withdrawn_until = time.monotonic() + WITHDRAW_FOR
+        self.metrics_api = MetricsApi(False, f"Our external metrics API is withdrawn for an hour, because {why}")
+        log.warning("%s", self.metrics_api.why_not)
+        await apiservice.withdraw(self._api, self._installation)
 
     async def _certificates(self) -> dict[str, bytes]:
         path = SECRETS.path(self._installation.namespace, self._installation.tls_secret)

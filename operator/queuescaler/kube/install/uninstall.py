@@ -11,9 +11,9 @@ from pydantic import ValidationError
 from queuescaler.kube.client.api import Api, ApiError
 from queuescaler.kube.client.cache import new_cache
 from queuescaler.kube.client.resources import LEASES, QUEUESCALERS
-from queuescaler.kube.client.watches import Watches
+from queuescaler.kube.client.watches import RETRY_AFTER, Watches
 from queuescaler.kube.install.installation import Installation
-from queuescaler.kube.install.leadership import ACT_FOR, LEAVING_UNTIL, TAKE_OVER_AFTER
+from queuescaler.kube.install.leadership import LEAVING_UNTIL, LeaseTimes
 from queuescaler.kube.reconcile.queuescaler import QueueScaler
 from queuescaler.kube.reconcile.waking import wake
 from queuescaler.runtime.reporting import timestamp
@@ -23,12 +23,13 @@ NOTICE = timedelta(seconds=60)  # it lapses by itself, in case the uninstall is 
 log = logging.getLogger(__name__)
 
 
-async def wake_all(api: Api, installation: Installation, namespaces: Sequence[str]) -> None:
+async def wake_all(api: Api, installation: Installation, namespaces: Sequence[str], times: LeaseTimes) -> None:
     cache = new_cache()
     giving_notice = asyncio.create_task(_give_notice(api, installation))
     try:
-        await asyncio.sleep(ACT_FOR + 1)  # by then, a leader has either seen the notice or stopped acting
-        await Watches(api, cache, namespaces).fill()
+        await asyncio.sleep(times.renew_deadline + 1)  # by then, a leader has either seen the notice or stopped acting
+        while not await Watches(api, cache, namespaces).fill():  # noqa: ASYNC110 (a retry, not a poll)
+            await asyncio.sleep(RETRY_AFTER)
         for key in cache[QUEUESCALERS]:
             try:
                 await wake(api, cache, QueueScaler.parse(cache[QUEUESCALERS].get(key) or {}))
@@ -46,4 +47,4 @@ async def _give_notice(api: Api, installation: Installation) -> NoReturn:
             await api.merge(LEASES.path(installation.namespace, installation.name), notice)
         except ApiError as error:
             log.warning("%s", error)
-        await asyncio.sleep(TAKE_OVER_AFTER)
+        await asyncio.sleep(NOTICE.total_seconds() / 4)

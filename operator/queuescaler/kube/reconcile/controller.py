@@ -13,18 +13,19 @@ from typing import Any
 from pydantic import ValidationError
 
 from queuescaler.kube.client.resources import QUEUESCALERS, Object
+from queuescaler.kube.reconcile.context import OperatorContext
 from queuescaler.kube.reconcile.queuescaler import QueueScaler
 from queuescaler.kube.reconcile.secrets import Secrets
 from queuescaler.kube.reconcile.status_writer import StatusWriter
 from queuescaler.kube.reconcile.waking import wake
-from queuescaler.kube.reconcile.workload import ClusterWorkload, OperatorContext
+from queuescaler.kube.reconcile.workload import ClusterWorkload
 from queuescaler.queues.redis.connections import Connections
 from queuescaler.queues.redis.endpoint import resolve
 from queuescaler.queues.streams.sampler import Sampler
 from queuescaler.resource.spec import PAUSE_ANNOTATION
 from queuescaler.resource.status import Status
 from queuescaler.runtime.loop import ActionError, Loop
-from queuescaler.runtime.reporting import Key, Verdict, learned_from, refused
+from queuescaler.runtime.reporting import Key, Verdict, learned_from, out_of_action
 from queuescaler.runtime.turnstile import Turnstile
 from queuescaler.scaling.decision import Estimates
 from queuescaler.scaling.state import State
@@ -105,7 +106,9 @@ class Controller:
 
     async def _refuse(self, scaler: QueueScaler) -> None:
         message = f"This operator already serves {self._most} QueueScalers, its maxQueueScalers."
-        status = refused(Verdict(False, "TooManyQueueScalers", message), datetime.now(UTC), scaler.generation)
+        status = out_of_action(
+            Verdict(False, "TooManyQueueScalers", message), Status(), datetime.now(UTC), scaler.generation
+        )
         try:
             await StatusWriter(self._context.api, self._store, self._context.limiter, scaler).write(
                 status, self._context.limiter.other_news
@@ -126,6 +129,7 @@ class Controller:
             learned,
             paused_at=scaler.paused_at,
             turnstile=self._turnstile,
+            on_error=partial(self._on_error, workload),
         )
 
         async def run() -> None:
@@ -133,6 +137,10 @@ class Controller:
                 await loop.run()
 
         self._running[scaler.key] = _Running(scaler, loop, self._spawn(run()))
+
+    async def _on_error(self, workload: ClusterWorkload, error: Exception) -> None:
+        self._context.on_error()
+        await workload.report_failure(error)
 
     async def _let_go(self, scaler: QueueScaler) -> None:
         heirs = self._store.scaling(scaler.target)

@@ -3,23 +3,30 @@
 import logging
 import math
 import time
+from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from queuescaler.kube.client.api import MANAGER, Api, ApiError
 from queuescaler.kube.client.resources import EVENTS
+from queuescaler.kube.reconcile.plan import Failure, Step
 from queuescaler.kube.reconcile.queuescaler import QueueScaler
+from queuescaler.resource.spec import PAUSE_ANNOTATION
 from queuescaler.resource.status import Status
 from queuescaler.runtime.reporting import timestamp
+from queuescaler.runtime.schedules import problems_with
 
 REPEAT_AFTER = 300.0  # seconds before a warning is given again
+_SETBACKS = {Step.WRITE_HPA: "HpaFailing", Step.MARK_PODS: "PodPatchRefused", Step.WRITE_STATUS: "StatusRefused"}
 
 log = logging.getLogger(__name__)
 
 
 class Events:
-    def __init__(self, api: Api, scaler: QueueScaler) -> None:
+    def __init__(self, api: Api, scaler: QueueScaler, announced: Status | None = None) -> None:
         self._api, self._scaler = api, scaler
         self._warned_at: dict[str, float] = {}
+        self._announced = announced or Status()
+        self._bad_schedules = problems_with(scaler.spec.schedules)
 
     async def note(self, reason: str, message: str) -> None:
         await self._post("Normal", reason, message)
@@ -29,14 +36,40 @@ class Events:
             self._warned_at[reason] = time.monotonic()
             await self._post("Warning", reason, message)
 
-    async def changes_in_conditions(self, before: Status, after: Status) -> None:
+    async def scaled_by_hand(self, target: str, count: int, desired: int) -> None:
+        await self.warn(
+            "ScaledByHand",
+            f"Someone set {target} to {count}, and it goes back to {desired}. "
+            f"To hold a count, set the annotation {PAUSE_ANNOTATION} on this QueueScaler.",
+        )
+
+    async def setbacks(self, failures: Mapping[Step, Failure], hpa_problem: str | None, pod_list: str | None) -> None:
+        """Failures that scaling goes on in spite of, so that no condition is false for them."""
+        for step, reason in _SETBACKS.items():
+            if step in failures:
+                await self.warn(reason, failures[step].message)
+        if hpa_problem:
+            await self.warn("HpaFailing", hpa_problem)
+        if pod_list:
+            await self.warn("PodListRefused", f"No pod goes while a long job may be running: {pod_list}")
+        if self._bad_schedules:
+            await self.warn("BadSchedule", "; ".join(self._bad_schedules))
+            self._bad_schedules = []
+
+    async def changes_in(self, after: Status, *, with_count: bool = False) -> None:
+        """Since the last call. The status need not have been written."""
+        before, self._announced = self._announced, after
+        if with_count and before.desired_replicas not in (None, after.desired_replicas):
+            await self.note(
+                after.reason or "", f"From {before.desired_replicas} to {after.desired_replicas}: {after.message}"
+            )
         for condition in after.conditions:
             earlier = before.condition(condition.type)
             if condition.type == "Ready" or (earlier and earlier.reason == condition.reason):
                 continue
             if condition.status == "False":
                 await self.warn(condition.reason, condition.message)
-            elif earlier and condition.type != "KeepingUp":
+            elif earlier and condition.status == "True" and condition.type != "KeepingUp":
                 await self.note(condition.reason, condition.message)
 
     async def _post(self, kind: str, reason: str, message: str) -> None:

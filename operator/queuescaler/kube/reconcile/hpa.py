@@ -1,9 +1,9 @@
 """The HPA that follows our metric as closely as it can be made to."""
 
-import time
 from datetime import UTC, datetime
+from typing import NamedTuple
 
-from queuescaler.kube.client.api import MANAGER, Api, ApiError
+from queuescaler.kube.client.api import MANAGER, Api
 from queuescaler.kube.client.cache import Store
 from queuescaler.kube.client.resources import HPAS, Object
 from queuescaler.kube.reconcile.queuescaler import QueueScaler
@@ -12,7 +12,6 @@ from queuescaler.resource.status import DESIRED_REPLICAS_METRIC
 from queuescaler.runtime.reporting import Key
 
 TOLERANCE = 0.1  # the HPA ignores a change within this share
-RETRY_AFTER = 15.0  # seconds after a refusal, such as by a quota
 GRACE = 40.0  # seconds for which it may fail unreported: two syncs, as when it is new
 
 
@@ -56,48 +55,56 @@ def owner_of(hpa: Object) -> Object | None:
     return next((owner for owner in owners if (owner["apiVersion"], owner["kind"]) == (API_VERSION, KIND)), None)
 
 
+class HpaState(NamedTuple):
+    name: str
+    exists: bool = False  # and is ours
+    needs_write: bool = False
+    failing: bool = False
+    problem: str | None = None  # once it has been failing for long enough to be worth a word
+
+
 class Hpa:
     def __init__(self, api: Api, store: Store, scaler: QueueScaler) -> None:
         self.key = Key(scaler.key.namespace, f"queuescaler-{scaler.key.name}")
         self._api, self._store, self._scaler = api, store, scaler
-        self._retry_at, self._refusal = 0.0, ""
+        self._sent_and_stored: tuple[Object, Object] | None = None  # specs, which a webhook may make differ
 
-    async def ensure(self, desired: int) -> str | None:
-        """Creates or repairs it. Returns what is wrong with it, if anything."""
-        wanted, found = manifest(self._scaler, desired), self._store.get(self.key)
-        owner = owner_of(found) if found else None
-        if found and not owner:
-            return f"The name {self.key.name} is taken by an HPA that is not ours."
-        if found and owner and owner["uid"] == self._scaler.uid and found["spec"] == wanted["spec"]:
-            return _failure(found)
-        if time.monotonic() < self._retry_at:
-            return self._refusal
-        try:
-            self._store.put(await self._write(wanted, found))
-        except ApiError as error:
-            if error.code is None:
-                raise
-            self._retry_at, self._refusal = time.monotonic() + RETRY_AFTER, f"The HPA can't be written: {error}"
-            return self._refusal
-        return None
+    def state(self, desired: int) -> HpaState:
+        name, found = self.key.name, self._store.get(self.key)
+        if found is None:
+            return HpaState(name, needs_write=True)
+        owner = owner_of(found)
+        if owner is None:
+            return HpaState(name, failing=True, problem=f"The name {name} is taken by an HPA that is not ours")
+        specs = manifest(self._scaler, desired)["spec"], found["spec"]
+        as_wanted = owner["uid"] == self._scaler.uid and (specs[0] == specs[1] or specs == self._sent_and_stored)
+        failure = _failing_condition(found)
+        return HpaState(name, True, not as_wanted, failure is not None, _described(failure) if failure else None)
+
+    async def write(self, desired: int) -> None:
+        wanted = manifest(self._scaler, desired)
+        if self._store.get(self.key):  # an apply would leave the fields that someone else added
+            stored = await self._api.replace(HPAS.path(*self.key), wanted)
+        else:
+            stored = await self._api.create(HPAS.path(self.key.namespace), wanted)
+        self._sent_and_stored = wanted["spec"], stored["spec"]
+        self._store.put(stored)
 
     async def remove(self) -> None:
-        found = self._store.get(self.key)
-        if found and owner_of(found):
+        if found := self._store.get(self.key):
             await self._api.delete(HPAS.path(*self.key), found["metadata"]["uid"])
             self._store.drop(self.key, found["metadata"]["uid"])
 
-    async def _write(self, wanted: Object, found: Object | None) -> Object:
-        if found:  # an apply would leave the fields that someone else added
-            return await self._api.replace(HPAS.path(*self.key), wanted)
-        return await self._api.create(HPAS.path(self.key.namespace), wanted)
+
+def _failing_condition(hpa: Object) -> Object | None:
+    failing = (
+        condition
+        for condition in hpa["status"].get("conditions", ())
+        if condition["type"] in ("AbleToScale", "ScalingActive") and condition["status"] == "False"
+    )
+    return next((condition for condition in failing if condition["reason"] != "ScalingDisabled"), None)  # at zero
 
 
-def _failure(hpa: Object) -> str | None:
-    for condition in hpa["status"].get("conditions", ()):
-        if condition["type"] not in ("AbleToScale", "ScalingActive") or condition["status"] != "False":
-            continue
-        lasted = datetime.now(UTC) - datetime.fromisoformat(condition["lastTransitionTime"])
-        if condition["reason"] != "ScalingDisabled" and lasted.total_seconds() > GRACE:  # disabled: at zero
-            return f"The HPA says {condition['reason']}: {condition['message']}"
-    return None
+def _described(condition: Object) -> str | None:
+    lasted = datetime.now(UTC) - datetime.fromisoformat(condition["lastTransitionTime"])
+    return f"The HPA says {condition['reason']}: {condition['message']}" if lasted.total_seconds() > GRACE else None

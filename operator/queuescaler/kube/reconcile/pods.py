@@ -1,61 +1,78 @@
 """A target's pods, as far as scaling cares."""
 
+import math
 import time
 from collections.abc import Collection
 from datetime import datetime
-from http import HTTPStatus
 
-from queuescaler.kube.client.api import Api, ApiError
+from queuescaler.kube.client.api import MANAGER, TIMEOUT, Api, ApiError
 from queuescaler.kube.client.resources import PODS, Object
+from queuescaler.kube.reconcile import obstacles
 from queuescaler.scaling.sample import Pod, Removal
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 BUSY_COST = "1000"
+RETRY_MARKING_AFTER = 60.0  # seconds
 
 
 class Pods:
     """As they were when they were listed."""
 
     def __init__(self, api: Api, namespace: str) -> None:
-        self.pods: tuple[Pod, ...] = ()
-        self.removal = Removal.UNKNOWN
         self._api, self._namespace = api, namespace
-        self._earliest_start: float | None = None
-        self._marked_busy: set[str] = set()
+        self._refused_at = -math.inf
+        self.forget(None)
 
     @property
     def oldest_age(self) -> float | None:
         return None if self._earliest_start is None else time.time() - self._earliest_start
 
+    @property
+    def removal(self) -> Removal:
+        cannot_mark = self._removal is Removal.IDLE_FIRST and time.monotonic() - self._refused_at < RETRY_MARKING_AFTER
+        return Removal.UNKNOWN if cannot_mark else self._removal
+
+    def forget(self, failure: str | None) -> None:
+        """With no list, any pod may hold any job, so the count is lowered only when no job is at risk."""
+        self.failure = failure
+        self.obstacle: str | None = None
+        self.pods: tuple[Pod, ...] = ()
+        self._removal = Removal.UNKNOWN
+        self._earliest_start: float | None = None
+        self._marked_busy: set[str] = set()
+
     async def refresh(self, selector: str | None) -> None:
         found, listed_at = [], time.time()
         if selector:
-            found = [
-                pod async for page in self._api.pages(PODS.path(self._namespace), selector) for pod in page["items"]
-            ]
+            pages = self._api.pages(PODS.path(self._namespace), selector, seconds=TIMEOUT)
+            found = [pod async for page in pages for pod in page["items"]]
         found = [pod for pod in found if pod["status"].get("phase") not in ("Succeeded", "Failed")]
+        self.failure, self.obstacle = None, obstacles.of_pods(found, listed_at)
         # By length first, which puts a StatefulSet's in the order of their ordinals.
         self.pods = tuple(sorted(map(_pod, found), key=lambda pod: (len(pod.name), pod.name)))
-        self.removal = _removal(found)
+        self._removal = _removal(found)
         self._earliest_start = min([listed_at, *(start for pod in found for start in _container_starts(pod))])
-        self._marked_busy = {
-            pod["metadata"]["name"]
-            for pod in found
-            if pod["metadata"].get("annotations", {}).get(DELETION_COST) == BUSY_COST
-        }
+        self._marked_busy = {pod["metadata"]["name"] for pod in found if _has_our_cost(pod)}
 
-    async def mark(self, busy: Collection[str]) -> bool:
-        """Makes the ReplicaSet remove the others first. Returns whether anything had to change."""
-        changed = self._marked_busy.symmetric_difference(busy) if self.removal is Removal.IDLE_FIRST else set()
-        for name in changed:
+    def are_marked(self, busy: Collection[str]) -> bool:
+        return self.removal is not Removal.IDLE_FIRST or self._marked_busy == set(busy)
+
+    async def mark(self, busy: Collection[str]) -> None:
+        """Makes the ReplicaSet remove the others first."""
+        for name in self._marked_busy.symmetric_difference(busy):
             patch = {"metadata": {"annotations": {DELETION_COST: BUSY_COST if name in busy else None}}}
             try:
                 await self._api.merge(PODS.path(self._namespace, name), patch)
             except ApiError as error:
-                if error.code != HTTPStatus.NOT_FOUND:
+                if not error.not_found:
+                    self._refused_at = time.monotonic()
                     raise
             self._marked_busy ^= {name}
-        return bool(changed)
+
+
+def _has_our_cost(pod: Object) -> bool:
+    ours = (each for each in pod["metadata"].get("managedFields", ()) if each["manager"] == MANAGER)
+    return any(f"f:{DELETION_COST}" in each["fieldsV1"].get("f:metadata", {}).get("f:annotations", ()) for each in ours)
 
 
 def _pod(found: Object) -> Pod:
@@ -71,8 +88,15 @@ def _container_starts(pod: Object) -> list[float]:
 
 
 def _removal(pods: list[Object]) -> Removal:
-    """Deletion costs are compared only within one ReplicaSet, so they say nothing during a rollout."""
+    """Deletion costs are compared only within one ReplicaSet, so they say nothing during a rollout.
+
+    A cost that the user has set stays, and then theirs is the order.
+    """
     staying = (pod["metadata"] for pod in pods if "deletionTimestamp" not in pod["metadata"])
     owners = {(owner["kind"], owner["uid"]) for metadata in staying for owner in metadata.get("ownerReferences", ())}
     kind = owners.pop()[0] if len(owners) == 1 else ""
+    if kind == "ReplicaSet" and any(
+        DELETION_COST in pod["metadata"].get("annotations", {}) and not _has_our_cost(pod) for pod in pods
+    ):
+        return Removal.UNKNOWN
     return {"ReplicaSet": Removal.IDLE_FIRST, "StatefulSet": Removal.LAST_FIRST}.get(kind, Removal.UNKNOWN)

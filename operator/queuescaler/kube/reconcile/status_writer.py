@@ -2,17 +2,15 @@
 
 import asyncio
 import time
-from http import HTTPStatus
 
 from queuescaler.kube.client.api import Api, ApiError
 from queuescaler.kube.client.cache import Store
-from queuescaler.kube.client.resources import QUEUESCALERS
+from queuescaler.kube.client.resources import QUEUESCALERS, Object
 from queuescaler.kube.reconcile.queuescaler import QueueScaler
-from queuescaler.resource.status import Status
+from queuescaler.resource.status import BEAT, IDLE_BEAT, Status
 
+NO_LEADER = "NoLeader"  # the one status that a replica writes without leading
 ROUTINE_PER_SECOND = 3
-BEAT = 30.0
-IDLE_BEAT = 300.0
 AT_ONCE = 4  # writes in progress, so that a thousand changes leave connections for the Lease
 
 
@@ -29,8 +27,8 @@ class WriteLimiter:
         return self._next
 
 
-def is_idle(status: Status) -> bool:
-    return status.waiting == status.in_flight == 0 and not status.arrival_rate
+def says_no_leader(found: Object | None) -> bool:
+    return found is not None and found["status"].get("reason") == NO_LEADER
 
 
 class StatusWriter:
@@ -41,11 +39,12 @@ class StatusWriter:
         self._written_at = time.monotonic()
         self._turn: float | None = None
 
-    async def write_if_due(self, status: Status) -> None:
+    async def write_if_due(self, status: Status, *, about_to_scale: bool = False) -> None:
         """When a fault changes every QueueScaler at once, those that find the lane full go on sampling instead."""
-        is_news = status.news() != self._news_written
+        is_news = status.news() != self._news_written or says_no_leader(self._store.get(self._scaler.key))
         lane = self._limiter.other_news if is_news else self._limiter.routine
-        if self.written.desired_replicas not in (None, status.desired_replicas):
+        written = self.written.desired_replicas
+        if written != status.desired_replicas and (written is not None or about_to_scale):
             await self.write(status, self._limiter.count_changes)
         elif (is_news or self._is_our_turn(status)) and not lane.locked():
             await self.write(status, lane)
@@ -54,11 +53,11 @@ class StatusWriter:
         try:
             async with lane:
                 path = QUEUESCALERS.path(*self._scaler.key, "status")
-                await self._api.merge(path, {"status": status.model_dump(by_alias=True)})
+                self._store.put(await self._api.merge(path, {"status": status.model_dump(by_alias=True)}))
         except ApiError as error:
             self._news_written = None  # a write that timed out may yet have landed
-            if error.code == HTTPStatus.NOT_FOUND:  # the watch missed its deletion
-                self._store.drop(self._scaler.key, self._scaler.uid)
+            if error.not_found and not await self._api.find(QUEUESCALERS.path(*self._scaler.key)):
+                self._store.drop(self._scaler.key, self._scaler.uid)  # the watch missed its deletion
             raise
         self.written, self._written_at, self._turn = status, time.monotonic(), None
         self._news_written = status.news()
@@ -66,7 +65,7 @@ class StatusWriter:
     def _is_our_turn(self, status: Status) -> bool:
         now = time.monotonic()
         if self._turn is None:
-            if now - self._written_at < (IDLE_BEAT if is_idle(status) and is_idle(self.written) else BEAT):
+            if now - self._written_at < (IDLE_BEAT if status.is_idle() and self.written.is_idle() else BEAT):
                 return False
             self._turn = self._limiter.reserve(now)
         return now >= self._turn

@@ -4,14 +4,16 @@ import math
 import time
 from typing import NamedTuple
 
-from queuescaler.kube.client.api import Api
+from queuescaler.kube.client.api import Api, ApiError
 from queuescaler.kube.client.cache import Cache, Former
 from queuescaler.kube.client.resources import DEPLOYMENTS, STATEFULSETS, Object, Resource, discovery_path
+from queuescaler.kube.reconcile import obstacles
 from queuescaler.kube.reconcile.pods import Pods
 from queuescaler.resource.spec import ScaleTargetRef
 from queuescaler.runtime.reporting import Key
 
 POLL = 15.0  # seconds between reads of what is not watched
+UNREADY_FOR = 6.0  # seconds after which pods that are not ready are looked at; most starts are over by then
 
 _WATCHED = {("apps/v1", "Deployment"): DEPLOYMENTS, ("apps/v1", "StatefulSet"): STATEFULSETS}
 
@@ -22,7 +24,8 @@ class Scale(NamedTuple):
     replicas: int  # asked for
     existing: int
     ready: int
-    former: Former | None = None  # known only of targets that are watched
+    former: Former | None = None  # this and the next are known only of targets that are watched
+    obstacle: str | None = None
 
 
 class Target:
@@ -35,26 +38,39 @@ class Target:
         self._polled: Scale | None = None
         self._polled_at = self._listed_at = -math.inf
         self._listed_version = ""
+        self._poll_failure: str | None = None
+        self._unready_since: float | None = None
 
     def __str__(self) -> str:
         return f"{self.reference.kind} {self.reference.name}"
 
+    @property
+    def failure(self) -> str | None:
+        """Why the last reading may be out of date, or why there is none."""
+        return self._store.why_unknown(self.key.namespace) if self._store is not None else self._poll_failure
+
     async def read(self) -> Scale | None:
-        """None if there is no such target."""
+        """None if there is no such target, or if a `failure` has kept it from ever being read."""
         if self._store is not None:
             found = self._store.get(self.key)
             return _scale(found, found["status"].get("readyReplicas", 0)) if found else None
         if time.monotonic() - self._polled_at >= POLL:
             self._polled_at = time.monotonic()
-            found = await self._list_pods()
-            self._polled = _scale(found, sum(pod.ready for pod in self.pods.pods)) if found else None
+            await self._poll()
         return self._polled
 
-    async def refresh_pods(self, scale: Scale) -> None:
-        """Only if they may have changed. They are not watched: a cluster has too many."""
+    async def refresh_pods(self, scale: Scale, *, in_jobs: bool) -> None:
+        """Only if they may have changed, and it matters. They are not watched: a cluster has too many."""
+        now, all_ready = time.monotonic(), scale.replicas <= scale.ready >= scale.existing
+        self._unready_since = None if all_ready else self._unready_since or now
+        in_trouble = self.pods.obstacle or self.pods.failure or now - (self._unready_since or now) >= UNREADY_FOR
         changed = scale.version != self._listed_version or any(pod.terminating for pod in self.pods.pods)
-        if changed and time.monotonic() - self._listed_at >= POLL:
-            await self._list_pods()
+        if (in_trouble or (in_jobs and changed)) and now - self._listed_at >= POLL:
+            try:
+                await self._list_pods(await self._get_scale())
+            except ApiError as error:
+                self._listed_at = time.monotonic()
+                self.pods.forget(str(error))
 
     async def write(self, replicas: int) -> None:
         assert self._resource
@@ -66,15 +82,25 @@ class Target:
         elif self._polled:
             self._polled = _scale(written, self._polled.ready)
 
-    async def _list_pods(self) -> Object | None:
-        """Returns the Scale object, whose selector finds them."""
+    async def _poll(self) -> None:
+        try:
+            found = await self._get_scale()
+            await self._list_pods(found)
+        except ApiError as error:
+            self._poll_failure, self._listed_at = str(error), time.monotonic()
+            self.pods.forget(None)
+        else:
+            self._poll_failure = None
+            self._polled = _scale(found, sum(pod.ready for pod in self.pods.pods)) if found else None
+
+    async def _get_scale(self) -> Object | None:
         self._resource = self._resource or await self._discover()
-        found = await self._api.find(self._resource.path(*self.key, "scale")) if self._resource else None
-        selector = found.get("status", {}).get("selector") if found else None
-        await self.pods.refresh(selector)
+        return await self._api.find(self._resource.path(*self.key, "scale")) if self._resource else None
+
+    async def _list_pods(self, scale: Object | None) -> None:
+        await self.pods.refresh(scale.get("status", {}).get("selector") if scale else None)
         self._listed_at = time.monotonic()
-        self._listed_version = found["metadata"]["resourceVersion"] if found else ""
-        return found
+        self._listed_version = scale["metadata"]["resourceVersion"] if scale else ""
 
     async def _discover(self) -> Resource | None:
         listing = await self._api.find(discovery_path(self.reference.api_version)) or {}
@@ -87,4 +113,5 @@ class Target:
 def _scale(found: Object, ready: int) -> Scale:
     metadata = found["metadata"]
     replicas, existing = (found.get(part, {}).get("replicas", 0) for part in ("spec", "status"))
-    return Scale(metadata["uid"], metadata["resourceVersion"], replicas, existing, ready, found.get("former"))
+    obstacle = obstacles.of_workload(found.get("status", {}))
+    return Scale(metadata["uid"], metadata["resourceVersion"], replicas, existing, ready, found.get("former"), obstacle)

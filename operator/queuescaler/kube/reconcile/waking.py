@@ -2,9 +2,9 @@
 
 import logging
 
-from queuescaler.kube.client.api import Api
+from queuescaler.kube.client.api import Api, ApiError
 from queuescaler.kube.client.cache import Cache
-from queuescaler.kube.reconcile.conflicts import rival_of
+from queuescaler.kube.reconcile.hands_off import rival_of
 from queuescaler.kube.reconcile.queuescaler import QueueScaler
 from queuescaler.kube.reconcile.target import Target
 
@@ -17,6 +17,8 @@ async def wake(api: Api, cache: Cache, scaler: QueueScaler) -> None:
         return
     target = Target(api, cache, scaler.key.namespace, scaler.spec.scale_target_ref)
     scale = await target.read()
+    if scale is None and target.failure:
+        raise ApiError(target.failure)
     if scale and scale.replicas == 0:
         await target.write(1)
         log.info("%s: woke %s, which is no longer scaled", scaler.key, target)

@@ -1,141 +1,143 @@
-"""Carries out one QueueScaler's decisions. The HPA scales the target, and we cover its blind spots."""
+"""Observes one QueueScaler's workload, and carries out the plan for each decision."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import logging
+import time
+from dataclasses import replace
 from datetime import UTC, datetime
 
-from queuescaler.kube.client.api import Api
-from queuescaler.kube.client.cache import Cache
+from queuescaler.kube.client.api import ApiError
 from queuescaler.kube.client.resources import HPAS, QUEUESCALERS
-from queuescaler.kube.reconcile import hpa
-from queuescaler.kube.reconcile.conflicts import rival_of
+from queuescaler.kube.reconcile.context import OperatorContext
 from queuescaler.kube.reconcile.events import Events
+from queuescaler.kube.reconcile.failures import Failures
+from queuescaler.kube.reconcile.hands_off import reason_to_be_blind, reason_to_keep_hands_off
+from queuescaler.kube.reconcile.hpa import Hpa
 from queuescaler.kube.reconcile.manual_scale import ManualScaleDetector
+from queuescaler.kube.reconcile.plan import Observed, Step, plan, scaling_verdict
 from queuescaler.kube.reconcile.queuescaler import QueueScaler
-from queuescaler.kube.reconcile.status_writer import StatusWriter, WriteLimiter
+from queuescaler.kube.reconcile.status_writer import StatusWriter
 from queuescaler.kube.reconcile.target import Scale, Target
 from queuescaler.resource.spec import PAUSE_ANNOTATION
 from queuescaler.resource.status import Status
 from queuescaler.runtime.loop import Report
-from queuescaler.runtime.reporting import Key, Latest, Verdict, status_of
-from queuescaler.runtime.schedules import problems_with
+from queuescaler.runtime.reporting import Latest, Verdict, out_of_action, status_of
+from queuescaler.scaling.decision import Reason
 from queuescaler.scaling.sample import Fleet, Reading, Unknown
 
 WORTH_A_POD_LIST = 1.0  # seconds that an entry must have been held; younger ones need no look at the pods
 
-
-@dataclass(frozen=True)
-class OperatorContext:
-    """What all QueueScalers have in common."""
-
-    api: Api
-    cache: Cache
-    serving_metrics: Callable[[], bool]
-    uninstalling: Callable[[], bool]
-    on_report: Callable[[Report], None]
-    latest: dict[Key, Latest] = field(default_factory=dict)
-    limiter: WriteLimiter = field(default_factory=WriteLimiter)
-
-
-def hpa_would_miss(scale: Scale, desired: int) -> bool:
-    """It looks only every 15 s, can't reach or leave zero, and ignores a small excess."""
-    settled = scale.existing == scale.replicas
-    small_excess = settled and (1 - hpa.TOLERANCE) * scale.replicas <= desired < scale.replicas
-    return desired > scale.replicas or desired == 0 or small_excess
+log = logging.getLogger(__name__)
 
 
 class ClusterWorkload:
     def __init__(self, context: OperatorContext, scaler: QueueScaler) -> None:
         self._context, self._scaler = context, scaler
         self._target = Target(context.api, context.cache, scaler.key.namespace, scaler.spec.scale_target_ref)
-        self._hpa = hpa.Hpa(context.api, context.cache[HPAS], scaler)
+        self._hpa = Hpa(context.api, context.cache[HPAS], scaler)
         self._status = StatusWriter(context.api, context.cache[QUEUESCALERS], context.limiter, scaler)
-        self._events = Events(context.api, scaler)
-        self._bad_schedules = problems_with(scaler.spec.schedules)
+        self._events = Events(context.api, scaler, self._status.written)
+        self._failures = Failures()
+        self._manual_scale = ManualScaleDetector()
         self._scale: Scale | None = None
         self._hands_off: Verdict | None = None
-        self._manual_scale = ManualScaleDetector()
+        self._excess_since: float | None = None
 
     async def observe(self, queue: Reading | Unknown) -> Fleet:
-        self._scale = await self._target.read()
-        self._hands_off = self._reason_to_keep_hands_off()
-        if self._scale is None:
+        scale = self._scale = await self._target.read()
+        self._hands_off = reason_to_keep_hands_off(self._scaler, self._target, scale, self._context.cache)
+        if scale is None:
             return Fleet(0, 0)
-        identity = f"{self._scale.uid} {self._hands_off is None}"
-        if isinstance(queue, Reading) and queue.held_longer_than(WORTH_A_POD_LIST):
-            await self._target.refresh_pods(self._scale)
-        pods = self._target.pods
-        return Fleet(self._scale.replicas, self._scale.ready, pods.oldest_age, pods.pods, pods.removal, identity)
+        in_jobs = isinstance(queue, Reading) and queue.held_longer_than(WORTH_A_POD_LIST) > 0
+        await self._target.refresh_pods(scale, in_jobs=in_jobs)
+        pods, identity = self._target.pods, f"{scale.uid} {self._hands_off is None}"
+        obstacle = pods.obstacle or scale.obstacle
+        return Fleet(scale.replicas, scale.ready, pods.oldest_age, pods.pods, pods.removal, identity, obstacle)
 
     async def act(self, report: Report) -> None:
-        """In this order, so that the HPA is never held to bounds, or told a number, that would undo our write."""
-        desired, with_hpa = report.decision.replicas, self._context.serving_metrics()
-        before = self._status.written
+        """The plan is made anew after each step, since a step that fails changes what the next should be."""
         self._context.on_report(report)
-        scaling = await self._arrange_hpa(desired, with_hpa)
-        idle_pods_marked = await self._mark_busy_pods(report)
-        status = status_of(report, scaling, before, datetime.now(UTC), self._scaler.generation)
-        await self._status.write_if_due(status)
-        if self._status.written.desired_replicas != desired:  # its first write has to wait
-            return
-        self._context.latest[self._scaler.key] = Latest(report, status)
-        if self._scale and not self._hands_off:
-            directly = not with_hpa or self._scaler.pause is not None or idle_pods_marked
-            await self._write_scale(self._scale, report, directly=directly)
-        await self._announce(before, self._status.written)
+        in_excess = report.decision.replicas < report.sample.fleet.replicas
+        self._excess_since = (self._excess_since or time.monotonic()) if in_excess else None
+        done: list[Step] = []
+        while steps := [step for step in plan(self._observed(report), report.decision.replicas) if step not in done]:
+            done.append(steps[0])
+            await self._failures.attempt(steps[0], lambda: self._carry_out(steps[0], report))  # noqa: B023
+            if steps[0] is Step.MARK_PODS and Step.MARK_PODS in self._failures:
+                report = _held_for_unmarked_pods(report)
+        self._failures.keep_only(done)
+        if done[-1] is not Step.WRITE_STATUS and Step.WRITE_STATUS not in self._failures:  # with how the rest went
+            await self._failures.attempt(Step.WRITE_STATUS, lambda: self._write_status(report))
+        await self._announce(report)
 
-    def _reason_to_keep_hands_off(self) -> Verdict | None:
-        scaler = self._scaler
-        if self._scale is None:
-            return Verdict(False, "TargetMissing", f"There is no {self._target} with a /scale subresource.")
-        if scaler.spec.mode == "Advise":
-            return Verdict(True, "Advising", f"The mode is Advise: {self._target} is left alone.")
-        if rival := rival_of(scaler, self._context.cache):
-            return Verdict(False, "Conflict", f"{rival} already scales {self._target}.")
-        if scaler.pause is not None and scaler.paused_at is None:
-            message = f'{PAUSE_ANNOTATION} must be a number of pods, such as "0". Until it is, nothing is scaled.'
-            return Verdict(True, "Paused", message)
-        return None
+    async def report_failure(self, error: Exception) -> None:
+        """For a turn that ended in a fault of ours."""
+        verdict = Verdict(False, "OperatorError", f"The operator failed with {type(error).__name__}. See its log.")
+        status = out_of_action(verdict, self._status.written, datetime.now(UTC), self._scaler.generation)
+        self._context.latest[self._scaler.key] = Latest(None, status)
+        await self._events.changes_in(status)
+        try:
+            await self._status.write_if_due(status)
+        except ApiError as refusal:
+            log.warning("%s: %s", self._scaler.key, refusal)
 
-    async def _arrange_hpa(self, desired: int, with_hpa: bool) -> Verdict:
-        if self._hands_off or not with_hpa:
-            await self._hpa.remove()
-            verdict = Verdict(True, "Direct", "The external metrics API is not ours, so there is no HPA.")
-        elif failure := await self._hpa.ensure(desired):
-            return Verdict(False, "HpaFailing", failure)
-        else:
-            verdict = Verdict(True, "Scaling", f"The HPA {self._hpa.key.name} follows the decision.")
-        if self._scaler.paused_at is not None:
-            verdict = Verdict(True, "Paused", f"Held at {desired} by {PAUSE_ANNOTATION}.")
-        return self._hands_off or verdict
+    def _observed(self, report: Report) -> Observed:
+        decision, scaler, shrinking = report.decision, self._scaler, self._excess_since is not None
+        marks_stand = not shrinking or self._target.pods.are_marked(decision.busy_pods)
+        return Observed(
+            scale=self._scale,
+            metrics_api=self._context.metrics_api(),
+            hpa=self._hpa.state(decision.replicas),
+            hands_off=self._hands_off,
+            blind=reason_to_be_blind(scaler, self._target, self._context.cache),
+            paused=None if scaler.paused_at is None else f"Held at {scaler.paused_at} by {PAUSE_ANNOTATION}.",
+            uninstalling=self._context.uninstalling(),
+            marks_stand=marks_stand,
+            spares_busy_pods=shrinking and marks_stand and bool(decision.busy_pods),
+            excess_seconds=time.monotonic() - self._excess_since if self._excess_since else 0,
+            failures=self._failures.current(),
+        )
 
-    async def _mark_busy_pods(self, report: Report) -> bool:
-        """True once the marks stand. The idle pods must then go at once: by the HPA's next look they may be busy."""
-        decision = report.decision
-        if self._hands_off or decision.replicas >= report.sample.fleet.replicas:
-            return False
-        return not await self._target.pods.mark(decision.busy_pods) and bool(decision.busy_pods)
+    async def _carry_out(self, step: Step, report: Report) -> None:
+        match step:
+            case Step.WRITE_HPA:
+                await self._hpa.write(report.decision.replicas)
+            case Step.MARK_PODS:
+                await self._target.pods.mark(report.decision.busy_pods)
+            case Step.WRITE_STATUS:
+                await self._write_status(report)
+            case Step.REMOVE_HPA:
+                await self._hpa.remove()
+            case Step.WRITE_SCALE:
+                await self._target.write(report.decision.replicas)
 
-    async def _write_scale(self, scale: Scale, report: Report, *, directly: bool) -> None:
-        desired = report.decision.replicas
-        by_hand = self._manual_scale.count_set_by_hand(scale, desired, report.sample.time)
-        if desired == 0 and self._context.uninstalling():
-            return
-        if desired != scale.replicas and (directly or hpa_would_miss(scale, desired)):
-            await self._target.write(desired)
-        if by_hand is not None:
-            await self._events.warn(
-                "ScaledByHand",
-                f"Someone set {self._target} to {by_hand}, and it goes back to {desired}. "
-                f"To hold a count, set the annotation {PAUSE_ANNOTATION} on this QueueScaler.",
-            )
+    async def _write_status(self, report: Report) -> None:
+        status = self._status_of(report)
+        about_to_scale = Step.WRITE_SCALE in plan(self._observed(report), report.decision.replicas)
+        try:
+            await self._status.write_if_due(status, about_to_scale=about_to_scale)
+        finally:  # not before, so that both replicas give the same count
+            self._context.latest[self._scaler.key] = Latest(report, status)
 
-    async def _announce(self, before: Status, after: Status) -> None:
-        if before.desired_replicas not in (None, after.desired_replicas) and not self._hands_off:
-            await self._events.note(
-                after.reason or "", f"From {before.desired_replicas} to {after.desired_replicas}: {after.message}"
-            )
-        if self._bad_schedules:
-            await self._events.warn("BadSchedule", "; ".join(self._bad_schedules))
-            self._bad_schedules = []
-        await self._events.changes_in_conditions(before, after)
+    def _status_of(self, report: Report) -> Status:
+        verdict, before = scaling_verdict(self._observed(report)), self._status.written
+        return status_of(report, verdict, before, datetime.now(UTC), self._scaler.generation)
+
+    async def _announce(self, report: Report) -> None:
+        desired, acting = report.decision.replicas, self._scale and not self._hands_off
+        if self._scale and acting:
+            by_hand = self._manual_scale.count_set_by_hand(self._scale, desired, report.sample.time)
+            if by_hand is not None:
+                await self._events.scaled_by_hand(str(self._target), by_hand, desired)
+        status, failures = self._context.latest[self._scaler.key].status, self._failures.current()
+        await self._events.changes_in(status, with_count=bool(acting) and Step.WRITE_SCALE not in failures)
+        await self._events.setbacks(failures, self._hpa.state(desired).problem, self._target.pods.failure)
+
+
+def _held_for_unmarked_pods(report: Report) -> Report:
+    decision, replicas = report.decision, report.sample.fleet.replicas
+    if not decision.busy_pods or decision.reason in (Reason.PAUSED, Reason.AT_MAX_REPLICAS):  # the user's own word
+        return report
+    message = f"{decision.message} The busy pods can't be marked, so {replicas}."
+    return replace(
+        report, decision=replace(decision, replicas=replicas, reason=Reason.WAITING_FOR_IDLE, message=message)
+    )

@@ -17,11 +17,13 @@ def alarm(inputs: Inputs, choice: Choice) -> Alarm | None:
 
 
 def _broken(inputs: Inputs) -> Alarm | None:
-    state = inputs.state
+    state, fleet = inputs.state, inputs.fleet
     if lost := state.losses.recent(inputs.time):
         return Alarm(
             Trouble.MESSAGES_LOST, f"About {lost} messages were trimmed from the stream before anyone read them."
         )
+    if fleet.obstacle:
+        return Alarm(Trouble.PODS_NOT_READY, f"{fleet.ready} of {fleet.replicas} pods are ready. {fleet.obstacle}")
     if state.silence.stalled and state.silence.work.seconds >= MIN_HISTORY_SECONDS:
         return Alarm(
             Trouble.WORKERS_STALLED,
