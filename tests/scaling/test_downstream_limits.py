@@ -1,5 +1,6 @@
 """Timelines in which something that the workers call sets the pace."""
 
+import math
 from statistics import fmean
 
 import pytest
@@ -29,3 +30,14 @@ def test_an_api_that_allows_less_than_arrives_does_not_run_the_fleet_to_max_repl
     assert max(counts(decisions)) < 30
     assert fmean(counts(decisions)) <= 1.5 * 9, "9 pods use all that is allowed"
     assert world.score.late <= MAX_LATE
+
+
+def test_a_limit_that_goes_just_as_jobs_become_a_little_slower_does_not_hold_the_fleet_for_ever(seed):
+    world = Timeline(seed, replicas=9)
+    world.run(3 * MINUTES, rate=7.5)
+    world.set(downstream_slots=12).run(6 * MINUTES, rate=16)
+    assert world.last.estimates.limit
+
+    world.set(downstream_slots=math.inf, job=1.07).run(40 * MINUTES, rate=16)
+
+    assert len(world.waiting) < 500

@@ -15,7 +15,7 @@ def decide(holders, removal=Removal.IDLE_FIRST, pods=PODS, job=600, held_for=5, 
     next_decision = decider(Settings(60, 10, **settings), Estimates(service_rate=10 / job, concurrency=10))
     for step in range(20):
         queue = Reading(0, len(holders), None, 0, 0, held=tuple(Held(name, held_for, 1) for name in holders))
-        fleet = Fleet(4, 4, oldest_pod_age=10**5, pods=pods, removal=removal)
+        fleet = Fleet(4, sum(pod.ready for pod in pods), oldest_pod_age=10**5, pods=pods, removal=removal)
         decision = next_decision(Sample(2 * step, queue, fleet))
     return decision
 
@@ -41,6 +41,18 @@ def test_with_random_names_it_waits_and_says_how_to_lift_the_wait():
 @pytest.mark.parametrize(("busy", "replicas"), [("worker-0", 1), ("worker-2", 3), ("worker-10", 4)])
 def test_a_statefulset_shrinks_to_its_last_busy_pod(busy, replicas):
     assert decide([busy], Removal.LAST_FIRST).replicas == replicas
+
+
+def test_a_statefulset_that_lacks_a_pod_keeps_its_busy_one():
+    assert decide(["worker-2"], Removal.LAST_FIRST, pods=(PODS[0], *PODS[2:])).replicas == 4
+    assert (
+        decide(["worker-2"], Removal.LAST_FIRST, pods=(PODS[0], PODS[1]._replace(terminating=True), *PODS[2:])).replicas
+        == 3
+    )
+
+
+def test_with_random_names_a_pod_that_has_turned_unready_may_be_the_busy_one():
+    assert decide(["7f3a9c"], pods=(PODS[0]._replace(ready=False), *PODS[1:])).replicas == 4
 
 
 def test_it_waits_when_the_order_of_removal_is_not_known():

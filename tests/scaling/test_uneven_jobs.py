@@ -69,3 +69,13 @@ def test_one_drain_time_holds_for_50_ms_jobs_and_for_20_second_jobs(seed, job, r
 
     assert world.score.late <= MAX_LATE
     assert world.score.longest_wait < 3 * 60
+
+
+def test_a_very_first_job_that_hangs_does_not_stop_the_rest(seed):
+    world = Timeline(seed, drain_time=5 * MINUTES, max_replicas=20).set(job=0.2)
+    world.burst(1, job=24 * 60 * MINUTES)
+
+    world.run(8 * MINUTES, rate=10)
+
+    assert world.score.late == 0
+    assert world.oldest_age < 5 * MINUTES

@@ -102,12 +102,12 @@ def _for_deadlines(inputs: Inputs, rate: Estimate) -> Floor | None:
 
 def _to_grow(inputs: Inputs, deadlines: list[Deadline], rate: float) -> Floor:
     """Credits the pods that are at work or on their way, and gives what is left over to new ones."""
-    free, replicas, startup = inputs.state.occupancy.free, inputs.fleet.replicas, inputs.startup
+    available, replicas, startup = inputs.state.occupancy.available, inputs.fleet.replicas, inputs.startup
     on_their_way = Counter(inputs.state.startup.seconds_to_go(inputs.time))
 
     def shortfall(deadline: Deadline) -> tuple[float, int, float, float, float, float]:
         seconds = max(deadline.seconds - deadline.margin, startup + inputs.useful_seconds)
-        credit = free * seconds + sum(max(0, seconds - to_go) * pods for to_go, pods in on_their_way.items())
+        credit = available * seconds + sum(max(0, seconds - to_go) * pods for to_go, pods in on_their_way.items())
         work, each = deadline.messages / rate, seconds - startup
         return (work - credit) / each, deadline.messages, seconds, work, credit, each
 

@@ -67,7 +67,7 @@ class State(NamedTuple):
             startup=Startup((known.startup,) if known.startup else ()),
             concurrency=Concurrency(known.concurrency or 1),
             service=ServiceRate.guessed(known.service_rate),
-            experiment=Experiment(limit=known.limit, limit_until=time + RETRY_SECONDS),
+            experiment=Experiment(limit=known.limit, limit_until=time + RETRY_SECONDS, changed_at=time),
         )
 
     def interrupted(self) -> "State":

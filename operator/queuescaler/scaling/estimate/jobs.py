@@ -29,7 +29,7 @@ class Occupancy(NamedTuple):
     caught_per_entry: float = 0.0  # of the long-held ones: 1 for long jobs, and 0 for failures
 
     @property
-    def free(self) -> int:
+    def available(self) -> int:
         return self.working - self.caught
 
 
@@ -62,7 +62,7 @@ class Jobs(NamedTuple):
 
     def learn(self, interval: Interval, ready_before: int, ready: int) -> "Jobs":
         jobs = self._learn_holding(interval) if interval.acknowledged else self
-        if not interval.acknowledged and ready <= ready_before and _went_on(interval, ready):
+        if not interval.acknowledged and ready <= ready_before and _took_more_with_no_room(interval, ready):
             jobs = jobs._replace(reads_without_ack=self.reads_without_ack + 1)
         long = self._newly_long(interval)
         earlier = self.long.times(MEMORY_JOBS / max(MEMORY_JOBS, self.long.exposure))
@@ -113,7 +113,7 @@ def _overrun(held: Held, long_after: float) -> float:
     return held.seconds - long_after * (held.entries if held.consumer else 1)
 
 
-def _went_on(interval: Interval, pods: int) -> bool:
+def _took_more_with_no_room(interval: Interval, pods: int) -> bool:
     """Whether pods that had no room took more messages, which they do only when they are done with others."""
     queue = interval.after
     consumers_before, consumers = ({held.consumer for held in each.held} for each in (interval.before, queue))

@@ -28,6 +28,8 @@ class Experiment(NamedTuple):
     sizes: ThroughputBySize = ThroughputBySize()
     limit: DownstreamLimit | None = None
     limit_until: float = math.inf
+    changed_at: float = 0.0  # when the limit last set a new size
+    rate_before_probe: float | None = None  # of a pod, if the size was raised only to see
 
     def at(self, time: float) -> "Experiment":
         return Experiment() if self.limit and time > self.limit_until else self
@@ -57,16 +59,28 @@ class Experiment(NamedTuple):
         if at_most < limit.throughput * max(CROWDED, 0.95 * math.sqrt(pods(latest) / limit.tried)):
             return Experiment()
 
-        replicas, knee = limit.replicas, _knee(max(throughput(latest), limit.throughput), limit.uncrowded_rate)
-        if knee * SAME_SIZE < replicas:
-            replicas = knee
-        elif latest.seconds < 3 * trial_seconds:  # a finer step needs more evidence
-            return self
-        elif latest.rate >= 0.98 * limit.uncrowded_rate:  # no crowding, so the limit is higher, or gone
-            replicas = max(replicas + 1, round(SAME_SIZE * replicas))
+        knee = _knee(max(throughput(latest), limit.throughput), limit.uncrowded_rate)
+        if knee * SAME_SIZE < limit.replicas and not self.rate_before_probe:
+            return self._resize(limit, knee, context.time)
+        # A finer step needs more evidence.
+        return self._adjust(limit, latest.rate, knee, context.time) if latest.seconds >= 3 * trial_seconds else self
+
+    def _adjust(self, limit: DownstreamLimit, rate: float, knee: int, time: float) -> "Experiment":
+        more = max(limit.replicas + 1, round(SAME_SIZE * limit.replicas))
+        if self.rate_before_probe:
+            if rate * math.sqrt(SAME_SIZE) < self.rate_before_probe:
+                return self._resize(limit, min(knee, limit.replicas - 1), time)
+            return self._resize(limit._replace(uncrowded_rate=rate), more, time)  # jobs have become that slow
+        if rate >= 0.98 * limit.uncrowded_rate:  # no crowding, so the limit is higher, or gone
+            return self._resize(limit, more, time)
+        if time - self.changed_at > RETRY_SECONDS:
+            return self._resize(limit, more, time)._replace(rate_before_probe=rate)
+        return self.without_sizes()._replace(limit_until=time + RETRY_SECONDS)
+
+    def _resize(self, limit: DownstreamLimit, replicas: int, time: float) -> "Experiment":
         if replicas > limit.tried:
             return Experiment()
-        return Experiment(limit=limit._replace(replicas=replicas), limit_until=context.time + RETRY_SECONDS)
+        return Experiment(limit=limit._replace(replicas=replicas), limit_until=time + RETRY_SECONDS, changed_at=time)
 
 
 def shortest_trial(job: float) -> float:
@@ -89,7 +103,8 @@ def _step_back(sizes: ThroughputBySize, context: Context) -> Experiment | None:
         return None
     replicas = min(_knee(throughput(tried), smaller.rate), max(1, math.floor(pods(tried) / SAME_SIZE)))
     limit = DownstreamLimit(replicas, round(pods(tried)), throughput(tried), max(smaller.rate, sizes.uncrowded.rate))
-    return Experiment(limit=limit, limit_until=context.time + 4 * patience(context.job))  # soon, unless confirmed
+    lapses_at = context.time + 4 * patience(context.job)  # unless the step back confirms it
+    return Experiment(limit=limit, limit_until=lapses_at, changed_at=context.time)
 
 
 def _is_worth_trying_fewer(sizes: ThroughputBySize, context: Context) -> bool:

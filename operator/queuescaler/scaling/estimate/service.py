@@ -51,7 +51,7 @@ class Concurrency(NamedTuple):
 
 class ServiceRate(NamedTuple):
     average: Average = Average()
-    measured: bool = False  # if not, the average is only a floor
+    measured: bool = False  # if not, the average is only a least rate: a floor for μ. A guess counts as measured
     next_floor: Tally = Tally()
     seconds_with_room: float = math.inf  # since the pods were last full
     unseen: int | None = 0  # jobs that finished before any sample caught one running; None once one has
@@ -135,7 +135,7 @@ def _pods_to_try(pods: float, trial: float, seconds_with_room: float) -> float:
     if seconds_with_room < RETRY_SECONDS:
         return pods
     if seconds_with_room == math.inf:
-        return max(math.floor(trial * pods), 0.9)
+        return max(math.floor(trial * pods), 0.9)  # a lone pod that has room needs no help
     return math.ceil(trial * pods) if trial > 1 / GROWTH else max(math.floor(pods / GROWTH), 1)
 
 

@@ -24,13 +24,13 @@ class Startup(NamedTuple):
         durations = self.durations or (FIRST_GUESS_SECONDS,)
         return Estimate(min(durations), median_low(durations), max(durations))
 
-    def learn(self, time: float, since: float, added: int, fleet: Fleet, reading: int) -> "Startup":
-        """`added` pods, or fewer if negative, were asked for after the sample at `since`. At most `reading` read."""
+    def learn(self, time: float, since: float, added: int, fleet: Fleet, most_reading: int) -> "Startup":
+        """`added` pods, or fewer if negative, were asked for after the sample at `since`."""
         starts = [*self.starts, *[Start(since, timed=since < time)] * added]
         del starts[max(0, len(starts) + min(added, 0)) :]
         # With no readiness probe, a new pod is ready long before it reads.
         new = sum(time - start.asked_at < MIN_PATIENCE_SECONDS for start in starts)
-        starting = max(0, fleet.replicas - fleet.ready, min(fleet.replicas - reading, new))
+        starting = max(0, fleet.replicas - fleet.ready, min(fleet.replicas - most_reading, new))
         starts += [Start(time, timed=False)] * (starting - len(starts))
 
         # A pod that is overdue is the least likely to be the one that made it.
@@ -45,6 +45,14 @@ class Startup(NamedTuple):
         """For each pod on its way. One that is late is taken to be as late again."""
         usual = self.estimate().mean
         return [abs(start.asked_at + usual - time) for start in self.starts]
+
+    @property
+    def new_pods(self) -> int:
+        """Those that were seen asked for, and have never been at work."""
+        return sum(start.timed for start in self.starts)
+
+    def on_their_way(self, time: float) -> int:
+        return len(self.starts) - self.overdue(time)
 
     def overdue(self, time: float) -> int:
         return self._asked_before(time - 2 * self.estimate().high)

@@ -26,7 +26,7 @@ class Work(NamedTuple):
 
     @classmethod
     def of(cls, interval: Interval, finished: int, before: Occupancy, after: Occupancy, *, full: bool) -> "Work":
-        pods, held = (before.free + after.free) / 2, (before.in_progress + after.in_progress) / 2
+        pods, held = (before.available + after.available) / 2, (before.in_progress + after.in_progress) / 2
         return cls(
             interval.seconds, finished, pods * interval.seconds, held * interval.seconds, interval.saturated, full
         )

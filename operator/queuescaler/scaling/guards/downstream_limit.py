@@ -20,7 +20,7 @@ def until_growth_has_paid(inputs: Inputs) -> Cap | None:
     promising = throughput(latest) < inputs.arrival_rate.mean or (
         latest.seconds > patience(job) / 2 and sizes.is_rising()
     )
-    most = math.ceil(STEP * pods(latest)) if judged and promising and not state.startup.starts else 0
+    most = math.ceil(STEP * pods(latest)) if judged and promising and not state.startup.on_their_way(inputs.time) else 0
     because = f"Pods did {figure(sizes.uncrowded.rate)}/s each before more came, and it is not clear that those help"
     return Cap(max(inputs.current, most), Reason.LEARNING, because)
 

@@ -39,7 +39,8 @@ def while_no_job_has_finished(inputs: Inputs) -> Cap | None:
     rate = inputs.service_rate
     if inputs.rate_is_learned or rate is None or inputs.arrival_rate.mean <= inputs.settings.max_replicas * rate.mean:
         return None
-    return Cap(inputs.current, Reason.LEARNING, "Jobs that long would be more than maxReplicas can do, and may be hung")
+    because = "Jobs that long would be more than maxReplicas can do, and may be hung"
+    return Cap(max(inputs.current, UNPROVEN_GROWTH), Reason.LEARNING, because)  # a few are tried, in case only one is
 
 
 def while_pods_are_overdue(inputs: Inputs) -> Cap | None:

@@ -43,7 +43,7 @@ def room_for_each_message_that_is_due(inputs: Inputs) -> Floor | None:
 def one_more_if_nothing_moves(inputs: Inputs) -> Floor | None:
     """Whatever μ says: nothing has finished for longer than the oldest message can still wait."""
     state = inputs.state
-    if not messages_due(inputs) or state.startup.starts or not state.occupancy.working:
+    if not messages_due(inputs) or state.startup.on_their_way(inputs.time) or not state.occupancy.working:
         return None
     silence = state.silence.work.seconds
     if silence <= inputs.deadlines[0].seconds or (inputs.queue.oldest_age or 0) <= inputs.settings.tolerated_wait:

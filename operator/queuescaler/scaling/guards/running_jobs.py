@@ -9,7 +9,7 @@ from typing import NamedTuple
 from queuescaler.resource.durations import show
 from queuescaler.scaling.bounds import Floor
 from queuescaler.scaling.decision import Reason
-from queuescaler.scaling.estimate.jobs import LONG, MAX_FIRST_JOB_SECONDS, MIN_LONG_SECONDS
+from queuescaler.scaling.estimate.jobs import LARGEST_USUAL_READ, LONG, MAX_FIRST_JOB_SECONDS, MIN_LONG_SECONDS
 from queuescaler.scaling.inputs import Inputs
 from queuescaler.scaling.sample import Fleet, Held, Pod, Removal
 
@@ -53,7 +53,7 @@ def protected_pods(inputs: Inputs) -> ProtectedPods:
         f"A pod that would go may be in a job longer than its grace period of {show(grace)} (to lift this wait, put "
         "the pod's name in its consumer's, raise terminationGracePeriodSeconds, or set scaleDown.waitForIdle to false)"
     )
-    least = min(fleet.replicas, _least(fleet, fleet.pods, at_risk, busy))
+    least = min(fleet.replicas, _least(fleet, fleet.pods, at_risk, busy, inputs.state.startup.new_pods))
     return ProtectedPods(busy, Floor(least, Reason.WAITING_FOR_IDLE, because))
 
 
@@ -64,22 +64,25 @@ def _is_being_renewed(held: Held, fleet: Fleet) -> bool:
 
 def _given_up_after(inputs: Inputs, job: float) -> float:
     """The idle time from which an entry is taken to have failed. It is short where failures evidently stay pending."""
-    state = inputs.state
-    long_held = sum(held.entries for held in state.jobs.long_held(inputs.queue))
-    room = 2 * len(inputs.fleet.pods or ()) * state.concurrency.slots
-    if long_held > room or not state.jobs.acknowledging:
+    state, pods = inputs.state, len(inputs.fleet.pods or ())
+    if state.jobs.acknowledging:
+        left_behind = sum(held.entries for held in state.jobs.long_held(inputs.queue))
+        room = state.concurrency.slots * pods
+    else:  # or they only take long jobs slowly, one after another, and run them all at once
+        left_behind, room = inputs.queue.in_flight, LARGEST_USUAL_READ * pods
+    if left_behind > 2 * room:
         seconds = max(LONG * job, 2 * state.jobs.longest_holding)
     else:
         seconds = max(LONG**2 * job, 2 * state.jobs.longest_holding, 2 * MAX_FIRST_JOB_SECONDS)
     return seconds if inputs.fleet.oldest_pod_age is None else min(seconds, inputs.fleet.oldest_pod_age)
 
 
-def _least(fleet: Fleet, pods: tuple[Pod, ...], at_risk: set[str | None], busy: frozenset[str]) -> int:
-    if None in at_risk:  # any ready pod may be the one
-        return fleet.ready if fleet.removal is Removal.IDLE_FIRST else fleet.replicas
+def _least(fleet: Fleet, pods: tuple[Pod, ...], at_risk: set[str | None], busy: frozenset[str], new_pods: int) -> int:
+    if None in at_risk:  # any pod that has been at work may be the one, also if its job has made it unready
+        return fleet.replicas - new_pods if fleet.removal is Removal.IDLE_FIRST else fleet.replicas
+    if fleet.removal is Removal.LAST_FIRST and len(pods) >= fleet.replicas:  # so no ordinal is missing
+        return max((place for place, pod in enumerate(pods, 1) if pod.name in at_risk), default=0)
     staying = [pod for pod in pods if not pod.terminating]
-    if fleet.removal is Removal.LAST_FIRST:
-        return max((place for place, pod in enumerate(staying, 1) if pod.name in at_risk), default=0)
     # A pod that is not ready goes first, whatever its deletion cost.
     if fleet.removal is Removal.IDLE_FIRST and all(pod.ready for pod in staying if pod.name in at_risk):
         return sum(pod.name in busy for pod in staying)
