@@ -58,3 +58,22 @@ def test_with_a_90_second_start_a_tenfold_rise_overshoots_within_bounds(seed):
     assert max(counts(decisions)) <= 3 * 20
     assert world.replicas <= 1.5 * 20
     assert world.oldest_age < 60
+
+
+@pytest.mark.parametrize(
+    "habit",
+    [{}, {"noack": True}, {"slots": 4, "job": 0.8}, {"prefetch": 10}],
+    ids=["one at a time", "noack", "concurrent", "prefetch"],
+)
+def test_pods_that_work_long_before_they_are_ready_dont_make_the_others_look_fast(seed, habit):
+    world = Timeline(seed, drain_time=90).set(
+        **{"job": 0.2, "startup": 6, "startup_jitter": 0.5, "ready_delay": 14} | habit
+    )
+    world.run(6)
+    world.burst(2000)
+
+    decisions = world.run(2 * MINUTES)
+
+    assert max(world.waits) < 90
+    assert max(each.estimates.service_rate or 0 for each in decisions[5:]) < 1.3 * 5
+    assert not any(each.estimates.limit for each in decisions)

@@ -7,7 +7,7 @@ from queuescaler.scaling.estimate.backlog import Backlog
 from queuescaler.scaling.estimate.interval import Interval
 from queuescaler.scaling.estimate.jobs import LONG, MAX_FIRST_JOB_SECONDS, MIN_LONG_SECONDS, Occupancy
 from queuescaler.scaling.estimate.limit import Context
-from queuescaler.scaling.estimate.service import Concurrency
+from queuescaler.scaling.estimate.service import SEVERAL, Concurrency
 from queuescaler.scaling.estimate.work import Pauses, Silence, Work
 from queuescaler.scaling.settings import MIN_HISTORY_SECONDS, Settings
 from queuescaler.scaling.state import Measured, State
@@ -44,11 +44,13 @@ def _learn_queue(state: State, now: Measured, interval: Interval | None, setting
 def _learn_pods(state: State, now: Measured, interval: Interval | None) -> State:
     (time, queue, fleet), last = now, state.last or now
     jobs = state.jobs.learn(interval, last.fleet.ready, fleet.ready) if interval else state.jobs
-    reading = fleet.ready
-    if interval and interval.backlogged:
-        reading = state.concurrency.pods_reading(jobs.occupancy(queue, fleet, fleet.ready, state.occupancy))
+    readers: tuple[int, float] = (0, math.inf)
+    if interval:
+        seen = jobs.occupancy(queue, fleet, fleet.ready, state.occupancy)
+        least, most = state.concurrency.pods_reading(seen, backlogged=interval.backlogged)
+        readers = (least if time >= state.settling.drained_at else 0, most)  # removed pods may hold some
     added = fleet.replicas - last.fleet.replicas
-    startup = state.startup.learn(time, last.time if interval else time, added, fleet, reading)
+    startup = state.startup.learn(time, last.time if interval else time, added, fleet, readers)
     occupancy = jobs.occupancy(queue, fleet, fleet.replicas - len(startup.starts), state.occupancy)
     silence = state.silence if jobs.acknowledging == state.jobs.acknowledging else Silence()
     return state._replace(jobs=jobs, startup=startup, occupancy=occupancy, silence=silence)
@@ -64,7 +66,9 @@ def _learn_work(state: State, interval: Interval, before: Occupancy, settings: S
     settling = settling.follow_queue(interval, job if state.service.rate and not visible else 0, full=full)
     work = Work.of(interval, state.jobs.finished(interval), before, after, full=settling.is_full(time))
 
-    if not state.jobs.acknowledging:
+    if _starting_pods_are_at_work(state, time, work):
+        settling = settling._replace(filled_at=max(settling.filled_at, time + interval.seconds))
+    elif not state.jobs.acknowledging:
         concurrency = Concurrency(0, measured=True)
     elif work.pod_seconds and (work.finished or work.held_seconds) and time >= settling.drained_at:
         full = full or (interval.saturated and age > 2 * (job or MIN_LONG_SECONDS))  # they are too busy to read
@@ -75,6 +79,16 @@ def _learn_work(state: State, interval: Interval, before: Occupancy, settings: S
     return state._replace(
         settling=settling, concurrency=concurrency, service=state.service.glimpse(work), losses=losses
     ), work
+
+
+def _starting_pods_are_at_work(state: State, time: float, work: Work) -> bool:
+    """Far more is done than the known pods could do. It must not be put down to them."""
+    if not state.service.rate or not state.startup.on_their_way(time):
+        return False
+    concurrency = state.concurrency
+    held_too_many = concurrency.measured and work.held_seconds > 1.25 * concurrency.slots * work.pod_seconds
+    possible = state.service.rate * (work.pod_seconds + state.silence.work.pod_seconds)
+    return held_too_many or work.finished > SEVERAL * possible + concurrency.slots
 
 
 def _silence_goes_on(state: State, interval: Interval, work: Work, settings: Settings) -> Silence:

@@ -22,6 +22,7 @@ class Behaviour:
     startup: float = 15.0  # from a pod's being placed on a node until it is ready; math.inf is never
     startup_jitter: float = 0.2  # each start is longer or shorter by up to this share
     read_delay: float = 0.0  # from ready to the first read, as when there is no readiness probe
+    ready_delay: float = 0.0  # by which readiness is reported late, as on a busy node; the pod reads meanwhile
     warm_up: float = 0.0  # from the first read until full speed
     cold_slowdown: float = 3.0  # how many times longer a job takes at the start of the warm-up
     node_startup: float = 0.0  # to add a node when all are full

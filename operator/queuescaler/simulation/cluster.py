@@ -56,8 +56,9 @@ class Cluster:
         while self._unstarted and not behaviour.broken_image:
             pod = self._unstarted.pop(0)
             jitter = self._random.uniform(-behaviour.startup_jitter, behaviour.startup_jitter)
-            pod.ready_at = self._nodes.place(pod, self._timers.now) + behaviour.startup * (1 + jitter)
-            self._read_from(pod, pod.ready_at + behaviour.read_delay)
+            started = self._nodes.place(pod, self._timers.now) + behaviour.startup * (1 + jitter)
+            pod.ready_at = started + behaviour.ready_delay
+            self._read_from(pod, started + behaviour.read_delay)
 
     def evict(self, share: float) -> None:
         """That share of the pods die with no grace period, and are replaced."""

@@ -33,12 +33,13 @@ class Concurrency(NamedTuple):
     def holds_nothing(self) -> bool:
         return self.entries < 0.25
 
-    def pods_reading(self, occupancy: Occupancy) -> int:
-        """At most. Under a backlog every pod that reads is full, so what is held shows how many do."""
+    def pods_reading(self, occupancy: Occupancy, *, backlogged: bool) -> tuple[int, float]:
+        """At least and at most, by what is held. Under a backlog, every pod that reads is full."""
         if not self.measured or self.holds_nothing:
-            return occupancy.working
+            return 0, math.inf
+        least = 0 if self.several else math.floor(occupancy.in_progress / self.slots)
         least_held = 0.9 * self.entries if self.several else min(1, self.entries)
-        return math.ceil(occupancy.in_progress / least_held) + occupancy.caught
+        return least, math.ceil(occupancy.in_progress / least_held) + occupancy.caught if backlogged else math.inf
 
     def learn(self, held: float, *, full: bool) -> "Concurrency":
         """`held` is the entries in progress for each pod."""

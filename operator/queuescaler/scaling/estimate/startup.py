@@ -24,13 +24,18 @@ class Startup(NamedTuple):
         durations = self.durations or (FIRST_GUESS_SECONDS,)
         return Estimate(min(durations), median_low(durations), max(durations))
 
-    def learn(self, time: float, since: float, added: int, fleet: Fleet, most_reading: int) -> "Startup":
-        """`added` pods, or fewer if negative, were asked for after the sample at `since`."""
+    def learn(self, time: float, since: float, added: int, fleet: Fleet, readers: tuple[int, float]) -> "Startup":
+        """`added` pods, or fewer if negative, were asked for after the sample at `since`.
+
+        `readers` is the least and the most pods that read. The queue outranks readiness, which can come long before
+        the first read if there is no probe, and long after it on a busy node.
+        """
         starts = [*self.starts, *[Start(since, timed=since < time)] * added]
         del starts[max(0, len(starts) + min(added, 0)) :]
-        # With no readiness probe, a new pod is ready long before it reads.
         new = sum(time - start.asked_at < MIN_PATIENCE_SECONDS for start in starts)
-        starting = max(0, fleet.replicas - fleet.ready, min(fleet.replicas - most_reading, new))
+        (least, most), not_ready = readers, fleet.replicas - fleet.ready
+        starting = min(not_ready, len(starts), fleet.replicas - least) if least > fleet.ready else not_ready
+        starting = max(0, starting, round(min(max(0, fleet.replicas - most), new)))
         starts += [Start(time, timed=False)] * (starting - len(starts))
 
         # A pod that is overdue is the least likely to be the one that made it.
