@@ -33,12 +33,13 @@ class Concurrency(NamedTuple):
     def holds_nothing(self) -> bool:
         return self.entries < 0.25
 
-    def pods_reading(self, occupancy: Occupancy) -> int:
-        """At most. Under a backlog every pod that reads is full, so what is held shows how many do."""
+    def pods_reading(self, occupancy: Occupancy, *, backlogged: bool) -> tuple[int, float]:
+        """At least and at most, by what is held. Under a backlog, every pod that reads is full."""
         if not self.measured or self.holds_nothing:
-            return occupancy.working
+            return 0, math.inf
+        least = 0 if self.several else math.floor(occupancy.in_progress / self.slots)
         least_held = 0.9 * self.entries if self.several else min(1, self.entries)
-        return math.ceil(occupancy.in_progress / least_held) + occupancy.caught
+        return least, math.ceil(occupancy.in_progress / least_held) + occupancy.caught if backlogged else math.inf
 
     def learn(self, held: float, *, full: bool) -> "Concurrency":
         """`held` is the entries in progress for each pod."""
@@ -51,7 +52,7 @@ class Concurrency(NamedTuple):
 
 class ServiceRate(NamedTuple):
     average: Average = Average()
-    measured: bool = False  # if not, the average is only a floor
+    measured: bool = False  # if not, the average is only a least rate: a floor for μ. A guess counts as measured
     next_floor: Tally = Tally()
     seconds_with_room: float = math.inf  # since the pods were last full
     unseen: int | None = 0  # jobs that finished before any sample caught one running; None once one has
@@ -135,7 +136,7 @@ def _pods_to_try(pods: float, trial: float, seconds_with_room: float) -> float:
     if seconds_with_room < RETRY_SECONDS:
         return pods
     if seconds_with_room == math.inf:
-        return max(math.floor(trial * pods), 0.9)
+        return max(math.floor(trial * pods), 0.9)  # a lone pod that has room needs no help
     return math.ceil(trial * pods) if trial > 1 / GROWTH else max(math.floor(pods / GROWTH), 1)
 
 
