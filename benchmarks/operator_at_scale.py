@@ -121,7 +121,7 @@ def answer_times(app, count, seconds):
     context = ssl._create_unverified_context()
     context.load_cert_chain(*(f"{os.environ['CLUSTER_PKI']}/front-proxy-client.{kind}" for kind in ("crt", "key")))
     times, end = [], time.monotonic() + seconds
-    with closing(http.client.HTTPSConnection(leader_address(), 8443, context=context)) as connection:
+    with closing(http.client.HTTPSConnection(leader_address(), replicas.HTTPS_PORT, context=context)) as connection:
         while time.monotonic() < end:
             path = app.metric_path().replace("emails", f"load-{random.randrange(count)}")
             began = time.perf_counter()

@@ -155,3 +155,9 @@ def test_monitoring_is_behind_its_values():
     dashboard = found["ConfigMap", "queuescaler"]
     assert dashboard["data"]["queuescaler.json"].strip() == (files / "dashboard.json").read_text().strip()
     assert {"grafana_dashboard", "team"} <= set(dashboard["metadata"]["labels"])
+
+
+def test_an_upgrade_that_reuses_the_values_of_the_first_release_gets_the_new_defaults():
+    added = "admissionPolicy", "externalMetrics.port", "httpPort", "hostNetwork", "leaderElection", "scalableResources"
+
+    assert objects(*(f"{name}=null" for name in added)) == objects()

@@ -83,6 +83,10 @@ class App:
         workers["spec"]["template"]["spec"] |= pod
         self.create(workers)
 
+    def limit(self, hard):
+        self.create({"kind": "ResourceQuota", "metadata": {"name": "limits"}, "spec": {"hard": hard}})
+        wait_for(lambda: kube.get("ResourceQuota", self.namespace, "limits")["status"].get("used"), "the quota")
+
     def apply_scaler(self, **spec):
         self.create(scaler_manifest(**spec))
 

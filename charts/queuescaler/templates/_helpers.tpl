@@ -34,8 +34,8 @@ subjects:
 {{- define "queuescaler.arguments" -}}
 - --namespace={{ .Release.Namespace }}
 - --name={{ include "queuescaler.name" . }}
-- --lease-duration={{ .Values.leaderElection.leaseDuration }}
-- --renew-deadline={{ .Values.leaderElection.renewDeadline }}
+- --lease-duration={{ (.Values.leaderElection).leaseDuration | default "15s" }}
+- --renew-deadline={{ (.Values.leaderElection).renewDeadline | default "10s" }}
 {{- range .Values.watchNamespaces | uniq }}
 - --watch-namespace={{ . }}
 {{- end }}

@@ -1,4 +1,4 @@
-{{- if .Values.admissionPolicy.enabled }}
+{{- if dig "enabled" true (.Values.admissionPolicy | default dict) }}
 {{- $name := printf "%s.%s" (include "queuescaler.name" .) .Release.Namespace }}
 {{- $cost := "controller.kubernetes.io/pod-deletion-cost" }}
 # RBAC can't confine a patch to one field, and a patch to a pod's image runs any code with that pod's rights.

@@ -1,5 +1,6 @@
-{{- $https := int .Values.externalMetrics.port }}
-{{- $http := int .Values.httpPort }}
+{{- /* Values that 0.1.0 did not have need a default in the templates too, for `helm upgrade --reuse-values`. */ -}}
+{{- $https := int (.Values.externalMetrics.port | default 10250) }}
+{{- $http := int (.Values.httpPort | default 8080) }}
 {{- if eq $https $http }}
 {{- fail "externalMetrics.port and httpPort must differ." }}
 {{- end }}

@@ -35,7 +35,7 @@ NEXT_STEPS: dict[str, dict[str, str]] = {
         Problem.STREAM_MISSING: "Check the stream's name and the database. Workers or producers usually create it.",
         Problem.GROUP_MISSING: "Compare the group with what XINFO GROUPS lists. Workers usually create it.",
         Problem.WRONG_TYPE: "Name a key that is a stream. Lists are not supported.",
-        Problem.UNSUPPORTED_SERVER: "Use Redis 7.0 or later, or Valkey. If a command is named, let it through the proxy.",
+        Problem.UNSUPPORTED_SERVER: "Use Redis 7.0 or later, or Valkey. Let a named command through any proxy.",
     },
     "Scaling": {
         "TargetMissing": "Create the workload, or correct scaleTargetRef.",
