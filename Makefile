@@ -53,6 +53,7 @@ bench: .venv/installed redis bench-decisions  ## The figures of docs/benchmarks.
 	e2e/cluster/with-cluster $(BIN)/python -m benchmarks.step_on_cluster
 	$(BIN)/python -m benchmarks.sampler
 	$(BIN)/python -m benchmarks.backpressure
+	$(BIN)/python -m benchmarks.many_deployments
 	e2e/cluster/with-cluster $(BIN)/python -m benchmarks.operator_at_scale
 
 generate: .venv/installed  ## Write the CRD, deploy/install.yaml, the dashboard and the reference pages

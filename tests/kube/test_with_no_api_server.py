@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from kubernetes.aio.config import incluster_config
 
 from queuescaler.kube.client.api import connect
 from queuescaler.kube.client.cache import new_cache
@@ -16,6 +17,7 @@ from queuescaler.kube.reconcile.controller import Controller
 from queuescaler.kube.reconcile.plan import MetricsApi
 from queuescaler.runtime.loop import ActionError
 from queuescaler.runtime.reporting import Key
+from tests.support.certificates import issue
 from tests.support.kubeconfig import kubeconfig_to_nowhere
 from tests.support.redis_server import free_port
 from tests.support.waiting import eventually
@@ -75,3 +77,29 @@ async def test_a_loop_that_only_fails_is_alive_and_one_that_stops_turning_is_not
         await asyncio.wait([running])
         for writer in held_open:
             writer.close()
+
+
+async def test_in_a_pod_the_api_server_is_not_sought_through_a_proxy(tmp_path, monkeypatch):
+    called = []
+
+    def listener(name):
+        return asyncio.start_server(lambda _, writer: (called.append(name), writer.close()), "127.0.0.1", 0)
+
+    issue(tmp_path, "ca")
+    (tmp_path / "token").write_text("none")
+    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(tmp_path / "token"))
+    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(tmp_path / "ca.crt"))
+    async with await listener("API server") as server, await listener("proxy") as proxy:
+        port, proxy_port = (each.sockets[0].getsockname()[1] for each in (server, proxy))
+        environment = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": str(port)}
+        environment |= {"HTTPS_PROXY": f"http://127.0.0.1:{proxy_port}", "NO_PROXY": "127.0.0.0/8"}
+        for name in ("KUBECONFIG", "https_proxy", "no_proxy"):
+            monkeypatch.delenv(name, raising=False)
+        for name, value in environment.items():
+            monkeypatch.setenv(name, value)
+
+        async with connect() as api:
+            with pytest.raises(ActionError, match="no answer"):
+                await api.get("/version")
+
+    assert set(called) == {"API server"}
