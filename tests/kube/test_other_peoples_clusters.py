@@ -219,3 +219,27 @@ async def test_an_interval_with_no_change_makes_no_call_for_a_queuescaler():
             ("patch", "queuescalers/status")
         }
         assert rig.server.calls["patch", "queuescalers/status"] <= 2
+
+
+@virtual
+async def test_scaledobjects_that_we_may_not_list_are_not_taken_for_none():
+    rig = Rig()
+    rig.server.faults["list", "scaledobjects"] = 403
+    async with rig.running():
+        assert await within(30, lambda: "A ScaledObject would not be seen" in rig.condition("Scaling")[2])
+
+
+@virtual
+async def test_a_replica_that_no_longer_leads_leaves_the_next_leaders_apiservice():
+    unreachable = {"type": "Available", "status": "False", "reason": "FailedDiscoveryCheck"}
+    async with Rig().running() as rig:
+        await rig.settle()
+        working = rig.server.objects[apiservice.PATH]
+        rig.server.patch(apiservice.PATH, {"status": {"conditions": [unreachable]}})
+        assert await within(120, lambda: apiservice.PATH not in rig.server.objects)
+        rig.server.faults = {("patch", "leases"): 500, ("apply", "leases"): 500}
+        assert await within(20, lambda: not rig.operator.leadership.leading)
+
+        rig.server.put(apiservice.PATH, working)
+
+        assert not await within(60, lambda: apiservice.PATH not in rig.server.objects)

@@ -8,6 +8,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from http import HTTPStatus
 from typing import NoReturn
 
 from queuescaler.kube.client import kopf_watch
@@ -50,7 +51,7 @@ class Watches:
         try:
             while not self.filled.is_set() and not filling.done():
                 await asyncio.wait([filling], timeout=PATIENCE)
-                if self._cache[QUEUESCALERS].listed:  # each then says what is still missing
+                if self._cache[QUEUESCALERS].listed:  # their statuses can then say which other list is missing
                     self.filled.set()
             return (await filling)[0]
         finally:
@@ -104,8 +105,8 @@ class Watches:
             relisting, self._relisted = self._relisted, False
             sweep_due = sweep_due or relisting or now - swept_at >= SWEEP_EVERY
             if sweep_due and not relisting:
-                swept = [await self._list(each, scope, METADATA_ONLY) for each in WATCHED for scope in scopes]
-                swept_at, sweep_due = now, any(swept)
+                errors = [await self._list(each, scope, METADATA_ONLY) for each in WATCHED for scope in scopes]
+                swept_at, sweep_due = now, any(errors)
 
     async def _fill(self, scopes: Sequence[Scope]) -> list[Scope]:
         async def fill(resource: Resource, scope: Scope) -> bool:
@@ -122,7 +123,12 @@ class Watches:
         return [scope for scope, is_complete in zip(scopes, complete, strict=True) if is_complete]
 
     async def _list_scaledobjects(self) -> None:
-        await asyncio.gather(*(self._list(SCALEDOBJECTS, scope, JSON) for scope in self._scopes))
+        errors = await asyncio.gather(*(self._list(SCALEDOBJECTS, scope, JSON) for scope in self._scopes))
+        for scope, error in zip(self._scopes, errors, strict=True):
+            if error is None:
+                self._cache[SCALEDOBJECTS].succeed(scope)
+            elif error.code == HTTPStatus.FORBIDDEN:  # other errors pass, and the last list stands meanwhile
+                self._cache[SCALEDOBJECTS].fail(scope, str(error))
 
     async def _list(self, resource: Resource, scope: Scope, accept: str) -> ApiError | None:
         store, began = self._cache[resource], time.monotonic()

@@ -58,7 +58,7 @@ class Leadership:
 
     @property
     def _duration(self) -> float:
-        """During an upgrade, the holder may have been given another."""
+        """During an upgrade, the holder may have been started with another duration."""
         return max(self._times.duration, float(self._lease["spec"].get("leaseDurationSeconds", 0)))
 
     @property

@@ -57,7 +57,7 @@ class Registration:
     async def _check(self) -> None:
         if self._install is None:
             self.metrics_api = MetricsApi(False, "The external metrics API is turned off, so there is no HPA")
-        if self._install is None or time.monotonic() < self._withdrawn_until:
+        if self._install is None or (time.monotonic() < self._withdrawn_until and self._leading()):
             await apiservice.withdraw(self._api, self._installation)
         if self._install is None:
             return
@@ -90,9 +90,11 @@ class Registration:
     async def _restore_trust(self, found: Object, authority: bytes) -> None:
         """KEDA, installed over us, writes its own CA each time. No metric can be read, though it is "Available"."""
         if self._trusted == authority:
+            if not self._leading():  # the leader must see each overwrite, to count it
+                return None
             now, before = time.monotonic(), self._overwritten_at
             self._overwritten_at = now
-            if now - before < OVERWRITTEN_AGAIN_WITHIN and self._leading():
+            if now - before < OVERWRITTEN_AGAIN_WITHIN:
                 writer = apiservice.writer_of_the_bundle(found)
                 return await self._withdraw(f"{writer} keeps writing its own CA into it, as KEDA does")
         await apiservice.add_authority(self._api, found, authority)

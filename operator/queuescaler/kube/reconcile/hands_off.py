@@ -28,7 +28,8 @@ def reason_to_keep_hands_off(scaler: QueueScaler, target: Target, scale: Scale |
 def reason_to_be_blind(scaler: QueueScaler, target: Target, cache: Cache) -> Verdict | None:
     if target.failure:
         return Verdict(False, "ApiFailing", f"{target} can't be read: {target.failure}")
-    for resource, missed in ((QUEUESCALERS, "An edit or a pause"), (HPAS, "A conflict with another HPA")):
+    at_stake = {QUEUESCALERS: "An edit or a pause", HPAS: "Another HPA", SCALEDOBJECTS: "A ScaledObject"}
+    for resource, missed in at_stake.items():
         if failure := cache[resource].failure(scaler.key.namespace):
             return Verdict(False, "ApiFailing", f"{missed} would not be seen: {failure}")
     return None

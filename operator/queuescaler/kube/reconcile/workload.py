@@ -49,6 +49,7 @@ class ClusterWorkload:
             return Fleet(0, 0)
         in_jobs = isinstance(queue, Reading) and queue.held_longer_than(WORTH_A_POD_LIST) > 0
         await self._target.refresh_pods(scale, in_jobs=in_jobs)
+        # A new identity tells the core that the count may have moved without it.
         pods, identity = self._target.pods, f"{scale.uid} {self._hands_off is None}"
         obstacle = pods.obstacle or scale.obstacle
         return Fleet(scale.replicas, scale.ready, pods.oldest_age, pods.pods, pods.removal, identity, obstacle)
@@ -65,7 +66,8 @@ class ClusterWorkload:
             if steps[0] is Step.MARK_PODS and Step.MARK_PODS in self._failures:
                 report = _held_for_unmarked_pods(report)
         self._failures.keep_only(done)
-        if done[-1] is not Step.WRITE_STATUS and Step.WRITE_STATUS not in self._failures:  # with how the rest went
+        if done[-1] is not Step.WRITE_STATUS and Step.WRITE_STATUS not in self._failures:
+            # Again, since the status must say whether the later steps worked.
             await self._failures.attempt(Step.WRITE_STATUS, lambda: self._write_status(report))
         await self._announce(report)
 
@@ -135,7 +137,7 @@ class ClusterWorkload:
 
 def _held_for_unmarked_pods(report: Report) -> Report:
     decision, replicas = report.decision, report.sample.fleet.replicas
-    if not decision.busy_pods or decision.reason in (Reason.PAUSED, Reason.AT_MAX_REPLICAS):  # the user's own word
+    if not decision.busy_pods or decision.reason in (Reason.PAUSED, Reason.AT_MAX_REPLICAS):  # the user set these
         return report
     message = f"{decision.message} The busy pods can't be marked, so {replicas}."
     return replace(
