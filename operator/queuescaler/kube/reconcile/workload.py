@@ -51,7 +51,7 @@ class ClusterWorkload:
         await self._target.refresh_pods(scale, in_jobs=in_jobs)
         # A new identity tells the core that the count may have moved without it.
         pods, identity = self._target.pods, f"{scale.uid} {self._hands_off is None}"
-        obstacle = pods.obstacle or scale.obstacle
+        obstacle = ". ".join(each.rstrip(".") for each in (scale.obstacle, pods.obstacle) if each) or None
         return Fleet(scale.replicas, scale.ready, pods.oldest_age, pods.pods, pods.removal, identity, obstacle)
 
     async def act(self, report: Report) -> None:
