@@ -10,7 +10,7 @@ from queuescaler.kube.client.resources import LEASES, SCALEDOBJECTS
 from queuescaler.kube.install import apiservice
 from queuescaler.kube.install.leadership import LeaseTimes
 from queuescaler.kube.reconcile.pods import DELETION_COST
-from tests.support.operator_rig import HPA, Rig
+from tests.support.operator_rig import HPA, SCALER, Rig
 from tests.support.virtual_time import run_on_virtual_time, within
 
 
@@ -243,3 +243,15 @@ async def test_a_replica_that_no_longer_leads_leaves_the_next_leaders_apiservice
         rig.server.put(apiservice.PATH, working)
 
         assert not await within(60, lambda: apiservice.PATH not in rig.server.objects)
+
+
+@virtual
+async def test_a_queuescaler_that_a_status_write_finds_gone_leaves_no_series():
+    async with Rig().running() as rig:
+        await rig.settle()
+
+        del rig.server.objects[SCALER]  # with no event
+        rig.waiting = 5000
+        await asyncio.sleep(10)
+
+        assert 'namespace="shop"' not in rig.series()

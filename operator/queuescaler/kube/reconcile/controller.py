@@ -133,8 +133,12 @@ class Controller:
         )
 
         async def run() -> None:
-            async with aclosing(sampler):
-                await loop.run()
+            try:
+                async with aclosing(sampler):
+                    await loop.run()
+            finally:
+                if scaler.key not in self._running:  # its last turn may have reported after it was deleted
+                    self._context.latest.pop(scaler.key, None)
 
         self._running[scaler.key] = _Running(scaler, loop, self._spawn(run()))
 
