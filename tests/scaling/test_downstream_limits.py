@@ -41,3 +41,15 @@ def test_a_limit_that_goes_just_as_jobs_become_a_little_slower_does_not_hold_the
     world.set(downstream_slots=math.inf, job=1.07).run(40 * MINUTES, rate=16)
 
     assert len(world.waiting) < 500
+
+
+def test_one_more_pod_that_is_slow_to_warm_up_is_not_taken_for_a_limit(seed):
+    world = Timeline(seed, replicas=3, drain_time=80)
+    world.set(job=2.4, slots=3, startup=3, read_delay=22, warm_up=60, cold_slowdown=4)
+
+    quiet = world.run(8 * MINUTES, rate=3)
+    world.run(1 * MINUTES, rate=6)
+    world.run(10 * MINUTES, rate=12)
+
+    assert not any(each.estimates.limit for each in quiet)
+    assert world.score.late <= MAX_LATE

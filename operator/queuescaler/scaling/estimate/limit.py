@@ -68,7 +68,8 @@ class Experiment(NamedTuple):
     def _adjust(self, limit: DownstreamLimit, rate: float, knee: int, time: float) -> "Experiment":
         more = max(limit.replicas + 1, round(SAME_SIZE * limit.replicas))
         if self.rate_before_probe:
-            if rate * math.sqrt(SAME_SIZE) < self.rate_before_probe:
+            growth = max(SAME_SIZE, limit.replicas / (limit.replicas - 1))
+            if rate * math.sqrt(growth) < self.rate_before_probe:
                 return self._resize(limit, min(knee, limit.replicas - 1), time)
             return self._resize(limit._replace(uncrowded_rate=rate), more, time)  # jobs have become that slow
         if rate >= 0.98 * limit.uncrowded_rate:  # no crowding, so the limit is higher, or gone
@@ -95,6 +96,9 @@ def _step_back(sizes: ThroughputBySize, context: Context) -> Experiment | None:
     latest, shortest = sizes.latest(), shortest_trial(context.job)
     if latest.seconds < shortest and sizes.history.total.seconds < 6 * shortest:
         return None
+    falling_behind = throughput(latest) < context.arrival_rate and not context.pausing
+    if falling_behind and latest.seconds < 2 * shortest:  # a wrong step back would cost far more
+        return None
     if pair := sizes.as_good_with_fewer(context.dispersion):
         smaller, tried = pair
     elif _is_worth_trying_fewer(sizes, context):
@@ -102,6 +106,8 @@ def _step_back(sizes: ThroughputBySize, context: Context) -> Experiment | None:
     else:
         return None
     replicas = min(_knee(throughput(tried), smaller.rate), max(1, math.floor(pods(tried) / SAME_SIZE)))
+    if round(pods(tried)) - replicas < 2:  # one pod that is warming up looks the same, and one pod is cheap
+        return None
     limit = DownstreamLimit(replicas, round(pods(tried)), throughput(tried), max(smaller.rate, sizes.uncrowded.rate))
     lapses_at = context.time + 4 * patience(context.job)  # unless the step back confirms it
     return Experiment(limit=limit, limit_until=lapses_at, changed_at=context.time)
