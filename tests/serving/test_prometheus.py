@@ -1,3 +1,4 @@
+import time
 from datetime import UTC, datetime
 
 from prometheus_client import generate_latest
@@ -18,7 +19,7 @@ ODD = 'a"} 1\n[bold]\\\x1b[2J'
 
 
 def report_on(queue):
-    spec, sample = parse_spec(GOOD), Sample(0, queue, Fleet(3, 3))
+    spec, sample = parse_spec(GOOD), Sample(time.monotonic(), queue, Fleet(3, 3))
     return Report(spec, sample, decide(settings_for(spec), sample, State())[0])
 
 

@@ -8,6 +8,7 @@ from enum import Enum
 
 from queuescaler.backpressure.keys import create_group
 from queuescaler.queues.redis.connections import Client
+from queuescaler.queues.redis.errors import ClientError
 from queuescaler.queues.streams.stream import StreamSampler
 from queuescaler.scaling.sample import Problem, Reading, UnmeasurableError
 
@@ -83,6 +84,8 @@ class Bound:
         unseen, taken_before = self.sending, self._sends_left
         try:
             reading = await self._sampler.read(self._redis)
+        except ClientError as error:
+            raise error.original from None  # producers catch redis-py's errors
         except UnmeasurableError as error:
             if error.problem not in (Problem.STREAM_MISSING, Problem.GROUP_MISSING):
                 raise

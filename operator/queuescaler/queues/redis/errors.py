@@ -32,6 +32,14 @@ _EXPLANATIONS: tuple[tuple[type[BaseException], Problem, str], ...] = (
 )
 
 
+class ClientError(UnmeasurableError):
+    """In our words, since the client's own can quote a credential. `original` is for callers who own the client."""
+
+    def __init__(self, explanation: UnmeasurableError, original: Exception) -> None:
+        super().__init__(explanation.problem, str(explanation))
+        self.original = original
+
+
 @contextmanager
 def explained(command: str) -> Iterator[None]:
     """For the client's call and nothing else: whatever listens on that port decides what the client raises."""
@@ -41,7 +49,11 @@ def explained(command: str) -> Iterator[None]:
         raise explain(error, command) from None
 
 
-def explain(error: Exception, command: str) -> UnmeasurableError:
+def explain(error: Exception, command: str) -> ClientError:
+    return ClientError(_explanation(error, command), error)
+
+
+def _explanation(error: Exception, command: str) -> UnmeasurableError:
     causes = list(_causes(error))
     for cause in causes:
         if isinstance(cause, exceptions.ResponseError) and (unknown := _UNKNOWN_COMMAND.match(str(cause))):
