@@ -66,7 +66,8 @@ async def test_faststream_buffers_more_than_can_be_listed(prepare):
 @pytest.mark.parametrize("library", [TASKIQ, DOCKET], ids=lambda library: library.name)
 async def test_workers_that_run_a_read_at_once_buffer_nothing(prepare, library, jobs):
     run = await prepare(library)
-    await create_group(run)
+    if library is DOCKET:  # taskiq's sender makes the group, and a killed taskiq's child could take the first jobs
+        await create_group(run)
     async with run.sampling() as sampler:
         await queue_up(run, sampler, jobs)
         async with run.one_worker(grace=0):
