@@ -89,3 +89,12 @@ def test_reads_with_no_count_that_slow_down_in_a_spike_are_on_time_or_reported(s
     seen += ages(world, MINUTES, rate=10) + ages(world, MINUTES, rate=1)
 
     assert on_time_or_blames_the_buffer(world, seen)
+
+
+def test_hundreds_of_slots_that_finish_in_waves_are_not_judged_on_one_interval(seed):
+    world = Timeline(seed, drain_time=60).set(job=5, slots=200, spread=0, startup=0.5, read_delay=3)
+    world.run(2)
+
+    world.run(70, rate=140)
+
+    assert world.last.estimates.service_rate > 0.8 * 40

@@ -98,7 +98,9 @@ class ServiceRate(NamedTuple):
         if self.rate is None:  # the first jobs can't have taken longer than all this time
             tally = tally._replace(exposure=min(tally.exposure, tally.events * tally.seconds))
         elif not self.measured:
-            average = Average.of(average.total.faded(3 * math.sqrt(concurrency.slots)))
+            # One interval may hold all of a round of jobs or none of it, so the floor weighs as much as a round.
+            a_round = concurrency.slots * work.pods if concurrency.several and holding_time > work.seconds else 0
+            average = Average.of(average.total.faded(max(a_round, 3 * math.sqrt(concurrency.slots))))
         # Jobs that begin together end together, so remember several rounds of them.
         average = average.add(tally, events=max(MEMORY_JOBS, 4 * holding_time * tally.events / tally.seconds))
         changed = average.since_change(max(holding_time, MIN_WINDOW_SECONDS), dispersion)
