@@ -1,5 +1,6 @@
 """demo/api.py behind real uvicorn, with the signal from a real `queuescaler run`."""
 
+import asyncio
 import os
 import socket
 import subprocess
@@ -7,9 +8,13 @@ import sys
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import limits
 import pytest
 import requests
+from limits.aio.storage import MemoryStorage
 
+from queuescaler.backpressure.asgi import RateLimit
+from queuescaler.backpressure.moving_window import LocalWindow
 from tests.support.local_run import running
 from tests.support.redis_server import free_port
 from tests.support.streams import add, create
@@ -72,3 +77,64 @@ def test_the_pressure_signal_sheds_before_the_handler_runs(server, tmp_path):
         answer = wait_for(lambda: [each for each in [call(path="/emails")] if each.status_code != 422], "shedding")[0]
 
     assert (answer.status_code, int(answer.headers["Retry-After"]) >= 60) == (503, True)
+
+
+async def accept(scope, receive, send):
+    await send({"status": 202})
+
+
+async def post(app, client):
+    events = asyncio.Queue()
+    await app({"type": "http", "method": "POST", "client": (client, 1)}, None, events.put)
+    return events.get_nowait()
+
+
+async def test_a_request_is_the_same_work_however_many_clients_there_are():
+    async def lines_run(clients):
+        app, events, before = RateLimit(accept, "100/hour"), [], sys.gettrace()
+        for client in range(clients):
+            await post(app, client)
+
+        def trace(frame, event, argument):
+            events.append(event)
+            return trace
+
+        sys.settrace(trace)
+        try:
+            await post(app, 0)
+        finally:
+            sys.settrace(before)
+        assert asyncio.all_tasks() == {asyncio.current_task()}, "no work is left for the background"
+        return events.count("line")
+
+    assert await lines_run(10) == await lines_run(600)
+
+
+async def test_the_window_moves_and_refused_requests_do_not_count():
+    window = LocalWindow(limits.parse("2/minute"), iter([0, 40, 50, 59, 60, 70, 100]).__next__)
+
+    assert [await window.hit("a") for _ in range(7)] == [None, None, 10, 1, None, 30, None]
+
+
+async def test_only_the_clients_of_the_last_window_are_remembered():
+    now = 0
+    window = LocalWindow(limits.parse("100/minute"), lambda: now)
+    for now in range(1000):
+        await window.hit("steady")
+        await window.hit(f"once-{now}")
+
+    assert len(window) == 1 + 60
+
+
+async def test_a_limit_of_zero_refuses_everyone():
+    assert (await post(RateLimit(accept, "0/minute"), "a"))["status"] == 429
+
+
+async def test_a_storage_shares_the_count():
+    storage = MemoryStorage()
+    first, second = (RateLimit(accept, "1/hour", storage=storage) for _ in range(2))
+
+    accepted, refused = await post(first, "a"), await post(second, "a")
+
+    assert (accepted["status"], refused["status"]) == (202, 429)
+    assert 3000 < int(dict(refused["headers"])[b"retry-after"]) <= 3600

@@ -3,16 +3,15 @@
 import json
 import math
 import random
-import time
 from collections.abc import Awaitable, Callable, MutableMapping
 from http import HTTPStatus
 from typing import Any
 
 import limits
-from limits.aio.storage import MemoryStorage, Storage
-from limits.aio.strategies import MovingWindowRateLimiter
+from limits.aio.storage import Storage
 
 from queuescaler.backpressure.bound import QueueFullError
+from queuescaler.backpressure.moving_window import LocalWindow, SharedWindow
 from queuescaler.backpressure.pressure import Pressure
 
 Scope = MutableMapping[str, Any]
@@ -69,18 +68,16 @@ class RateLimit:
         applies: Callable[[Scope], bool] = makes_work,
         storage: Storage | None = None,
     ) -> None:
-        self._app, self._limit, self._client, self._applies = app, limits.parse(limit), client, applies
-        self._limiter = MovingWindowRateLimiter(storage or MemoryStorage())
+        self._app, self._client, self._applies = app, client, applies
+        rate = limits.parse(limit)
+        self._window = LocalWindow(rate) if storage is None else SharedWindow(rate, storage)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if (
-            scope["type"] != "http"
-            or not self._applies(scope)
-            or await self._limiter.hit(self._limit, self._client(scope))
-        ):
-            return await self._app(scope, receive, send)
-        window = await self._limiter.get_window_stats(self._limit, self._client(scope))
-        await _refuse(send, HTTPStatus.TOO_MANY_REQUESTS, window.reset_time - time.time())
+        if scope["type"] == "http" and self._applies(scope):
+            retry_after = await self._window.hit(self._client(scope))
+            if retry_after is not None:
+                return await _refuse(send, HTTPStatus.TOO_MANY_REQUESTS, retry_after)
+        await self._app(scope, receive, send)
 
 
 async def _refuse(send: Send, code: HTTPStatus, retry_after: float) -> None:
