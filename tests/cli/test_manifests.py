@@ -6,7 +6,7 @@ import pytest
 import typer
 import yaml
 
-from queuescaler.cli.manifests import LARGEST_FILE, read_manifest
+from queuescaler.cli.manifests import LARGEST_FILE, read_manifest, read_objects
 from tests.cli.conftest import MINIMAL
 from tests.support.bad_specs import BAD_SPECS
 
@@ -91,3 +91,37 @@ def test_it_refuses_what_the_api_server_does(refusal, change, field):
 )
 def test_a_mistake_is_named(refusal, content, cause):
     assert cause in refusal(content)
+
+
+def chain(first, each, levels):
+    """Anchored values, in each of which @ stands for an alias of the one before."""
+    rest = (f"a{n}: &a{n} {each.replace('@', f'*a{n - 1}')}\n" for n in range(1, levels))
+    return f"a0: &a0 {first}\n{''.join(rest)}"
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        pytest.param(chain("[]", "[@,@,@,@,@,@,@,@,@]", 10) + "kind: *a9", "aliases expand", id="lists"),
+        pytest.param(chain("{a: 1}", "{<<: [@,@,@,@,@,@,@,@,@]}", 10), "aliases expand", id="merge keys"),
+        pytest.param(chain("x" * 100_000, f"[{'@,' * 1000}]", 2), "aliases expand", id="a long text"),
+        pytest.param(f"{chain('[]', '[@,@,@,@,@,@,@,@,@]', 6)}---\n" * 50, "aliases expand", id="many documents"),
+        pytest.param("a: 1\nkind: &a [*a]", "at line 2, an alias refers to a value that contains it", id="a cycle"),
+        pytest.param("&a {<<: *a}", "a value that contains it", id="merged into itself"),
+        pytest.param(chain("[]", "[@]", 2000) + "kind: *a1999", "nested more than 100 deep", id="deep by aliases"),
+        pytest.param("[" * 101 + "]" * 101, "nested more than 100 deep", id="deep lists"),
+        pytest.param("[" * 1_000_000, "nest", id="so deep that some builds of libyaml refuse it first"),
+        pytest.param("kind: " + "{a: " * 5000 + "}" * 5000, "nested more than 100 deep", id="deep objects"),
+        pytest.param("kind: *a", "undefined alias", id="no such anchor"),
+    ],
+)
+def test_a_small_file_that_stands_for_a_huge_one_is_refused(refusal, content, cause):
+    assert cause in refusal(content)
+
+
+def test_anchors_and_merge_keys_work_in_objects_of_any_kind(tmp_path):
+    copies = "- {<<: *first, kind: Secret}\n" * 1000
+    (tmp_path / "file").write_text(f"items:\n- &first {{kind: Service, metadata: {{name: a}}}}\n{copies}---\n{TEXT}")
+
+    service = {"kind": "Service", "metadata": {"name": "a"}}
+    assert read_objects(tmp_path / "file") == [service, *[service | {"kind": "Secret"}] * 1000, OBJECT]

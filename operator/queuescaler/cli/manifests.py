@@ -10,6 +10,7 @@ import yaml
 from pydantic import ValidationError
 
 from queuescaler.cli.common import fail, problems_in
+from queuescaler.cli.yaml_limits import YamlLimitError, check_limits
 from queuescaler.resource.crd import LONGEST_NAME
 from queuescaler.resource.spec import API_VERSION, KIND, NAME_PATTERN, Spec, parse_spec
 from queuescaler.runtime.schedules import problems_with
@@ -45,7 +46,7 @@ _Loader.add_implicit_resolver(
 
 
 def read_manifest(path: Path, name: str | None) -> Manifest:
-    objects = list(_objects(_documents(path)))
+    objects = read_objects(path)
     found = [each for each in objects if each.get("kind") == KIND]
     if not found:
         kinds = ", ".join(sorted({repr(each.get("kind"))[:40] for each in objects})[:10])
@@ -59,15 +60,23 @@ def read_manifest(path: Path, name: str | None) -> Manifest:
     return _validate(path, chosen[0])
 
 
+def read_objects(path: Path) -> list[dict[str, Any]]:
+    """Every object in a YAML or JSON file, of any kind and not validated. A bad file ends the command."""
+    return list(_objects(_documents(path)))
+
+
 def _documents(path: Path) -> list[Any]:
     try:
         with path.open("rb") as file:
             data = file.read(LARGEST_FILE + 1)
         if len(data) > LARGEST_FILE:
             fail(f"{path} is larger than {LARGEST_FILE // 2**20} MiB")
+        check_limits(data)
         return list(yaml.load_all(data, _Loader))
     except OSError as error:
         fail(f"{path}: {error.strerror}")
+    except YamlLimitError as error:
+        fail(f"{path} is refused: {error}")
     except yaml.MarkedYAMLError as error:
         where = f"line {error.problem_mark.line + 1}" if error.problem_mark else "its end"
         fail(f"{path} is not valid YAML or JSON: at {where}, {error.problem} {error.context or ''}".strip())
