@@ -25,6 +25,31 @@ def lines(path):
     return path.read_text().splitlines() if path.exists() else []
 
 
+def logged(directory):
+    return [json.loads(line)["message"] for line in lines(directory / "log")]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
+def test_the_signal_that_ends_it_is_named(server, tmp_path, number):
+    with running(tmp_path, server, "sleep", "600") as run:
+        run.process.send_signal(number)
+
+        assert run.process.wait(30) == 0
+    assert logged(tmp_path) == [f"Stopping on {number.name}"]
+
+
+def test_under_nohup_a_hangup_changes_nothing(server, tmp_path):
+    create(server.client)
+    with running(tmp_path, server, "sleep", "600", program=("nohup", sys.executable, "-m", "queuescaler")) as run:
+        run.process.send_signal(signal.SIGHUP)
+
+        server.client.xadd("jobs", {"n": 1})
+        series = 'queuescaler_waiting_messages{name="jobs",namespace="default"} 1'
+        wait_for(lambda: series in run.get("/metrics").text, "a new sample", every=0.1)
+
+    assert lines(tmp_path / "log")[-1].endswith('"Stopping on SIGTERM"}')
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_it_leaves_no_process_behind_not_even_a_child_that_ignores_sigterm(server, tmp_path, number):
     script = "trap '' TERM; sleep 600 & echo $! >>pids; echo $$ >>pids; wait"
@@ -89,8 +114,7 @@ def test_a_full_disk_ends_the_recording_and_nothing_else(server, tmp_path):
             series = f'queuescaler_waiting_messages{{name="jobs",namespace="default"}} {waiting}'
             wait_for(lambda series=series: series in run.get("/metrics").text, "a new sample", every=0.1)
 
-    (line,) = lines(tmp_path / "log")
-    assert json.loads(line)["message"] == "/dev/full: No space left on device. The recording ends here."
+    assert logged(tmp_path) == ["/dev/full: No space left on device. The recording ends here.", "Stopping on SIGTERM"]
     assert run.process.returncode == 0
 
 

@@ -6,13 +6,15 @@ import sys
 from contextlib import contextmanager
 
 from tests.support.command import queuescaler
+from tests.support.local_run import default_signals
 from tests.support.streams import add, create, take
 
 
 @contextmanager
 def watching(*arguments, **environment):
     command = [sys.executable, "-m", "queuescaler", "watch", *arguments]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | environment) as process:
+    options = {"text": True, "env": os.environ | environment, "preexec_fn": default_signals}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, **options) as process:
         try:
             assert process.stdout.readline().startswith("TIME")
             yield process.stdout

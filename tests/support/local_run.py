@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -11,10 +12,13 @@ from types import SimpleNamespace
 import requests
 
 
-@contextmanager
-def running(
-    directory, server, *command, program=(sys.executable, "-m", "queuescaler"), grace="30s", options=(), **spec
-):
+def default_signals():
+    """For `preexec_fn`. The tests themselves may run under nohup or in the background, where these are ignored."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
+def write_manifest(directory, **spec):
     redis = {"urlFrom": {"name": "redis", "key": "url"}, "streams": [{"name": "jobs"}], "group": "workers"}
     spec = {
         "scaleTargetRef": {"name": "x"},
@@ -30,6 +34,14 @@ def running(
         "spec": spec,
     }
     (directory / "scaler.yaml").write_text(json.dumps(manifest))
+    return directory / "scaler.yaml"
+
+
+@contextmanager
+def running(
+    directory, server, *command, program=(sys.executable, "-m", "queuescaler"), grace="30s", options=(), **spec
+):
+    write_manifest(directory, **spec)
     arguments = [
         *program,
         "run",
@@ -45,7 +57,7 @@ def running(
     where = {"cwd": directory, "env": os.environ | {"QUEUESCALER_REDIS_URL": server.url}, "text": True}
     with (
         (directory / "log").open("w") as log,
-        subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=log, **where) as process,
+        subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=log, preexec_fn=default_signals, **where) as process,
         requests.Session() as session,
     ):
         session.trust_env = False

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import signal
+import sys
 from collections.abc import Coroutine
 from typing import Annotated, Any, NoReturn
 
@@ -14,6 +15,8 @@ from pythonjsonlogger.json import JsonFormatter
 from queuescaler.resource import durations
 
 JsonLogs = Annotated[bool, typer.Option("--json-logs", help="Log one JSON object a line.")]
+
+log = logging.getLogger(__name__)
 
 
 def fail(message: str) -> NoReturn:
@@ -42,8 +45,14 @@ def duration(text: str) -> float:
     return seconds
 
 
+class _StderrHandler(logging.StreamHandler):  # type: ignore[type-arg]
+    def emit(self, record: logging.LogRecord) -> None:
+        self.stream = sys.stderr  # unblocked_stdio replaces it for a while
+        super().emit(record)
+
+
 def log_to_stderr(*, as_json: bool = False) -> None:
-    handler, fields = logging.StreamHandler(), "%(asctime)s %(levelname)s %(message)s"
+    handler, fields = _StderrHandler(), "%(asctime)s %(levelname)s %(message)s"
     names = {"asctime": "time", "levelname": "level"}
     handler.setFormatter(JsonFormatter(fields, rename_fields=names) if as_json else logging.Formatter(fields))
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
@@ -52,12 +61,18 @@ def log_to_stderr(*, as_json: bool = False) -> None:
 
 
 def run_until_signalled(work: Coroutine[Any, Any, object]) -> None:
-    """SIGTERM and Ctrl-C cancel it, so that its `finally` blocks run."""
+    """SIGTERM, SIGHUP and Ctrl-C cancel it, so that its `finally` blocks run."""
+
+    def stop(task: asyncio.Task[object], number: signal.Signals) -> None:
+        if not task.cancelling():
+            log.info("Stopping on %s", number.name)
+            task.cancel()
 
     async def main() -> None:
         task = asyncio.create_task(work)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            asyncio.get_running_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
+            if signal.getsignal(number) is not signal.SIG_IGN:  # as SIGHUP is under nohup
+                asyncio.get_running_loop().add_signal_handler(number, stop, task, number)
         with contextlib.suppress(asyncio.CancelledError):
             await task
 
