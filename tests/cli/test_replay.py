@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -110,3 +111,47 @@ def test_plot(manifest, tmp_path):
     assert all(
         label in (tmp_path / "plot.svg").read_text() for label in ("arrivals per second", "drainTime", "replicas")
     )
+
+
+def times(result):
+    return [json.loads(each)["time"] for each in result.stdout.splitlines()]
+
+
+@pytest.mark.parametrize("between", ["\n", ""], ids=["on a line of its own", "joined to the next"])
+def test_a_line_cut_at_any_place_costs_only_itself(manifest, between):
+    odd = Reading(1, 1, 1e-07, 9, -2, held=(Held('é{"time": ', 0.5, 1),), estimated=True)
+    whole = recording.to_line(Sample(0, odd, Fleet(2, 2)), 0)
+    ends = range(1, len(whole))
+
+    text = "".join(f"{whole[:end]}{between}{line(end)}\n" for end in ends)
+    result = queuescaler("replay", "-f", manifest, "-", stdin=text + whole[:30])
+
+    assert (result.exit_code, times(result)) == (0, [2 * end for end in ends])
+    assert result.stderr.count("cut short") == len(ends) + 1
+
+
+def test_a_line_that_lost_only_its_newline_is_kept(manifest):
+    result = queuescaler("replay", "-f", manifest, "-", stdin=f"{line(0)}{line(1)}\n")
+
+    assert (times(result), result.stderr) == ([0, 2], "")
+
+
+@pytest.mark.parametrize("bad", [line(1)[9:], line(1).replace(",", "", 1), f"junk{line(1)}", f"{line(1)}junk"])
+def test_other_damage_in_the_middle_is_an_error(manifest, bad):
+    result = queuescaler("replay", "-f", manifest, "-", stdin=f"{line(0)}\n{bad}\n{line(2)}\n")
+
+    assert (result.exit_code, "line 2: not one JSON object" in result.stderr) == (2, True)
+
+
+def test_recording_after_a_cut_line_begins_a_new_one(manifest, tmp_path):
+    path, sample = tmp_path / "samples.jsonl", recording.from_line(line(0))
+    path.write_text(f"{line(0)}\n{line(1)[:40]}")
+
+    for step in (1, 2):
+        with recording.recorder(path) as keep:
+            keep(replace(sample, time=step))
+    result = queuescaler("replay", "-f", manifest, path)
+
+    assert path.read_text().splitlines()[1] == line(1)[:40]
+    assert (len(path.read_text().splitlines()), len(times(result))) == (4, 3)
+    assert result.stderr == "note: samples, line 2: skipped a sample that was cut short\n"

@@ -2,9 +2,10 @@
 
 import json
 import logging
+import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validat
 from pydantic.alias_generators import to_camel
 
 from queuescaler.cli.common import fail
+from queuescaler.cli.output import unblocked
 from queuescaler.scaling.sample import Fleet, Held, Problem, Reading, Sample, Unknown
 
 RecordOption = Annotated[Path | None, typer.Option(help="Append each sample to this file, for `replay`.")]
@@ -129,15 +131,31 @@ def recorder(path: Path | None) -> Iterator[Callable[[Sample], None]]:
         fail(f"{path}: {error.strerror}")
     origin = time.time() - time.monotonic()  # Unix time, so that a later run can append to the same file
 
+    separator = "\n" if _ends_mid_line(path) else ""
+
     def keep(sample: Sample) -> None:
+        nonlocal separator
         if file.closed:
             return
         try:
-            print(to_line(sample, origin + sample.time), file=file)
+            lines.write(f"{separator}{to_line(sample, origin + sample.time)}\n")
+            separator = ""
         except OSError as error:  # no reason to stop scaling, and a later line would follow half of this one
             log.error("%s: %s. The recording ends here.", path, error.strerror)
             with suppress(OSError):
                 file.close()
 
-    with file:
+    # A pipe or a terminal takes lines only as fast as they are read.
+    with file, nullcontext(file) if file.seekable() else unblocked(file, str(path)) as lines:
         yield keep
+
+
+def _ends_mid_line(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    try:
+        with path.open("rb") as file:
+            file.seek(-1, os.SEEK_END)
+            return file.read(1) != b"\n"
+    except OSError:  # it is empty, or may only be written
+        return False
