@@ -9,6 +9,7 @@ import typer
 from queuescaler.cli import table
 from queuescaler.cli.common import JsonLogs, duration, fail, log_to_stderr, run_until_signalled
 from queuescaler.cli.manifests import FileOption, Manifest, NameOption, read_manifest
+from queuescaler.cli.output import unblocked_stdio
 from queuescaler.cli.recording import RecordOption, recorder
 from queuescaler.local.pool import Pool
 from queuescaler.resource.status import Status
@@ -35,7 +36,7 @@ def run(
 ) -> None:
     """Scale worker processes on this machine, with no Kubernetes, until Ctrl-C or SIGTERM.
 
-    QUEUESCALER_REDIS_URL, if set, replaces the manifest's address and credentials.
+    QUEUESCALER_REDIS_URL, if set, replaces the manifest's address, user and password.
 
     \b
     Example:
@@ -47,7 +48,7 @@ def run(
     if not shutil.which(command[0]):
         fail(f"{command[0]!r} is not a program that can be run")
     log_to_stderr(as_json=json_logs)
-    with recorder(record) as keep:
+    with unblocked_stdio(), recorder(record) as keep:
         board = _Board(Key(manifest.namespace, manifest.name), keep)
         run_until_signalled(_run(manifest, command, grace_period, port, board))
 

@@ -8,6 +8,7 @@ import typer
 from queuescaler.cli import table
 from queuescaler.cli.common import log_to_stderr, run_until_signalled
 from queuescaler.cli.manifests import FileOption, Manifest, NameOption, read_manifest
+from queuescaler.cli.output import unblocked_stdio
 from queuescaler.cli.recording import RecordOption, recorder
 from queuescaler.runtime.loop import Loop, Report
 from queuescaler.scaling.decision import Estimates
@@ -26,7 +27,7 @@ def watch(
 ) -> None:
     """Show live readings and advice, with no cluster, until Ctrl-C. It scales nothing.
 
-    QUEUESCALER_REDIS_URL, if set, replaces the manifest's address and credentials.
+    QUEUESCALER_REDIS_URL, if set, replaces the manifest's address, user and password.
 
     \b
     Example:
@@ -34,7 +35,7 @@ def watch(
     """
     manifest = read_manifest(file, name)
     log_to_stderr()
-    with recorder(record) as keep:
+    with unblocked_stdio(needs_stdout=True), recorder(record) as keep:
         typer.echo(table.HEADER)
         run_until_signalled(_watch(manifest, _Onlooker(replicas, keep)))
 
