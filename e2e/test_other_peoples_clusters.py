@@ -5,7 +5,7 @@ import base64
 import pytest
 
 from e2e.harness import kube, release, replicas
-from e2e.harness.app import JOB
+from e2e.harness.app import JOB, WORKER
 from e2e.harness.release import APISERVICE, NAME, NAMESPACE
 from tests.support.certificates import issue
 from tests.support.waiting import wait_for
@@ -43,6 +43,31 @@ def test_under_a_quota_of_no_hpas_the_count_still_falls(app):
     check_that_it_shrinks(app)
     assert not app.hpa()
     assert app.events("HpaFailing")
+
+
+def test_a_paused_scaledobject_has_no_hpa_and_is_still_a_conflict(app):
+    anything = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    definition = {
+        "group": "keda.sh",
+        "scope": "Namespaced",
+        "names": {"kind": "ScaledObject", "plural": "scaledobjects"},
+        "versions": [{"name": "v1alpha1", "served": True, "storage": True, "schema": anything}],
+    }
+    name = "scaledobjects.keda.sh"
+    if not kube.get("CustomResourceDefinition", None, name):
+        kube.create("CustomResourceDefinition", None, {"metadata": {"name": name}, "spec": definition})
+    wait_for(lambda: kube.call("GET", kube.path("ScaledObject", app.namespace)).ok, "KEDA's kind")
+    app.start_workers(1)
+    paused = {"name": "theirs", "annotations": {"autoscaling.keda.sh/paused-replicas": "1"}}
+    kube.create("ScaledObject", app.namespace, {"metadata": paused, "spec": {"scaleTargetRef": {"name": WORKER}}})
+
+    app.apply_scaler()
+
+    app.wait_for_condition("Scaling", "False", "Conflict")
+    assert "ScaledObject theirs" in app.explain()
+    wait_for(lambda: not app.hpa(), "us to have no HPA")
+    kube.delete("ScaledObject", app.namespace, "theirs")
+    app.wait_for_condition("Scaling", "True")
 
 
 @pytest.mark.disruptive

@@ -17,7 +17,7 @@ def change_container(app, **fields):
 
 
 def bad_image(app):
-    change_container(app, image="localhost/no-such-image:1")
+    change_container(app, image="localhost:1/no-such-image:1", imagePullPolicy="Always")  # the node's own loopback
 
 
 def crash_loop(app):
@@ -33,15 +33,41 @@ def quota(app):
 
 
 def stuck_rollout(app):
-    kube.patch("Deployment", app.namespace, WORKER, {"spec": {"progressDeadlineSeconds": 1}})
+    """With every pod made first: a new pod counts as progress, and Kubernetes withdraws the condition for it."""
     change_pods(app, **NEVER_SCHEDULED)
+    kube.patch("Deployment", app.namespace, WORKER, {"spec": {"replicas": 2, "progressDeadlineSeconds": 1}})
+
+    def is_stuck():
+        target = app.target()
+        return target["status"].get("updatedReplicas") == 2 and kube.condition(target, "Progressing")[0] == "False"
+
+    wait_for(is_stuck, "Kubernetes to give the rollout up")
+
+
+def out_of_memory(app):
+    """Not every test cluster enforces limits, so the test writes the kubelet's report on pods that no node takes."""
+    change_pods(app, schedulerName="nobody")
+    kube.patch("Deployment", app.namespace, WORKER, {"spec": {"replicas": 2}})
+    (container,) = app.target()["spec"]["template"]["spec"]["containers"]
+    killed = {"name": container["name"], "image": container["image"], "imageID": "", "ready": False, "restartCount": 3}
+    killed["state"] = {"waiting": {"reason": "CrashLoopBackOff"}}
+    killed["lastState"] = {"terminated": {"reason": "OOMKilled", "exitCode": 137}}
+
+    def unscheduled():
+        return [pod for pod in kube.items("Pod", app.namespace) if pod["spec"]["schedulerName"] == "nobody"]
+
+    wait_for(lambda: len(unscheduled()) == 2, "the pods")
+    for pod in unscheduled():
+        name = f"{pod['metadata']['name']}/status"
+        kube.patch("Pod", app.namespace, name, {"status": {"containerStatuses": [killed]}})
 
 
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
-        (bad_image, "ErrImageNeverPull"),
+        (bad_image, "ImagePull"),  # ErrImagePull and ImagePullBackOff take turns
         (crash_loop, "with code 3"),
+        (out_of_memory, "OOMKilled"),
         (no_node, "Unschedulable"),
         (quota, "exceeded quota"),
         (stuck_rollout, "ProgressDeadlineExceeded"),
@@ -62,4 +88,4 @@ def test_the_cause_is_named_and_no_end_is_promised(app, spoil, cause):
     text = " ".join(app.explain().split())
     assert cause in text
     assert "being scaled for" not in text
-    assert "Gone in about" not in text
+    assert "gone in about" not in text.lower()

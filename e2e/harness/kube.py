@@ -17,6 +17,7 @@ API_VERSIONS = {
     "ReplicaSet": "apps/v1",
     "Role": "rbac.authorization.k8s.io/v1",
     "RoleBinding": "rbac.authorization.k8s.io/v1",
+    "ScaledObject": "keda.sh/v1alpha1",
     "StatefulSet": "apps/v1",
     "SubjectAccessReview": "authorization.k8s.io/v1",
 }

@@ -37,6 +37,7 @@ def explain(renewals=(NOW,), now=NOW, **changes):
 def test_it_says_when_the_backlog_will_be_gone():
     assert "Gone in about 30m" in explain()
     assert "Never gone" in explain(desiredReplicas=4)
+    assert "No pod is ready yet. From when 6 can work: gone in about 30m." in explain(readyReplicas=0)
 
 
 @pytest.mark.parametrize(

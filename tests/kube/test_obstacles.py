@@ -1,4 +1,4 @@
-"""Pod states as the kubelet writes them, for those that a test cluster with no registry and no cgroups can't give."""
+"""Pod states as the kubelet writes them."""
 
 from datetime import UTC, datetime
 

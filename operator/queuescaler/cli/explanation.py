@@ -116,8 +116,13 @@ def _backlog(status: Status, waiting: int) -> Iterator[str]:
         yield "Not being worked on: no pod is finishing anything."
     elif pods and status.service_rate and status.arrival_rate is not None:
         seconds = seconds_to_drain(waiting, status.arrival_rate, pods * status.service_rate)
-        fleet = f"the {several(pods, 'ready pod')}" if blocked else "these rates"
-        yield f"{f'Gone in about {show(seconds)}' if seconds else 'Never gone'}, {'with' if blocked else 'at'} {fleet}."
+        outlook = f"Gone in about {show(seconds)}" if seconds else "Never gone"
+        if blocked:
+            yield f"{outlook}, with the {several(pods, 'ready pod')}."
+        elif status.ready_replicas == 0:
+            yield f"No pod is ready yet. From when {pods} can work: {outlook.lower()}."
+        else:
+            yield f"{outlook}, at these rates."
 
 
 def _troubles(evidence: Evidence) -> Iterator[tuple[str, str]]:
