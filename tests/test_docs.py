@@ -45,7 +45,9 @@ def test_commands_use_only_options_and_targets_that_exist(script):
             assert f"\n{words[1]}:" in (ROOT / "Makefile").read_text()
         if "queuescaler" in words[:2] and words[0] != "helm":
             name, *arguments = words[words.index("queuescaler") + 1 :]
-            known = {option for parameter in get_command(app).commands[name].params for option in parameter.opts}
+            command = get_command(app).commands[name]
+            command = command.commands[arguments[0]] if hasattr(command, "commands") else command
+            known = {option for parameter in command.params for option in parameter.opts}
             assert {word.partition("=")[0] for word in arguments if word.startswith("-") and word != "--"} <= known
         for value in re.findall(r"--set[ =]([\w.]+)=", line):
             assert f"`{value}`" in (ROOT / "docs/helm-values.md").read_text()

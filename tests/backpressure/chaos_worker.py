@@ -1,4 +1,8 @@
+"""Notes each message in a second Redis, its database. Usage: chaos_worker.py QUEUE_URL DATABASE_URL [JOB_SECONDS]"""
+
 import asyncio
+import os
+import signal
 import sys
 
 from redis.asyncio import Redis
@@ -6,16 +10,19 @@ from redis.asyncio import Redis
 from queuescaler.backpressure import Retries, Worker
 
 
-async def main(url):
+async def main(queue_url, database_url, seconds="0"):
     async def handle(message):
-        if message.fields[b"n"] == b"poison":
-            raise ValueError
-        await redis.sadd("handled", message.fields[b"n"])
+        body = message.fields[b"n"]
+        await asyncio.sleep(float(seconds))
+        if body == b"killer":
+            os.kill(os.getpid(), signal.SIGKILL)
+        if body.startswith(b"poison"):
+            raise ValueError(body)
+        await database.sadd("handled", body)
 
-    async with Redis.from_url(url) as redis:
-        await Worker(
-            redis, "jobs", "workers", handle, concurrency=50, claim_after=1, retries=Retries(first_delay=0.05)
-        ).run()
+    async with Redis.from_url(queue_url) as redis, Redis.from_url(database_url) as database:
+        retries = Retries(first_delay=0.05)
+        await Worker(redis, "jobs", "workers", handle, concurrency=20, claim_after=1, retries=retries).run()
 
 
-asyncio.run(main(sys.argv[1]))
+asyncio.run(main(*sys.argv[1:]))

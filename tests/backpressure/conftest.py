@@ -5,7 +5,10 @@ import pytest
 from prometheus_client import REGISTRY
 from redis.asyncio import Redis
 
-from queuescaler.backpressure import Worker
+from queuescaler.backpressure import Retries, Worker
+
+QUICK = Retries(attempts=3, first_delay=0.01)
+DEAD = "{jobs}:dead"
 
 
 @pytest.fixture
@@ -37,7 +40,7 @@ def counting(name):
 
 def waiting(client):
     """The `n` of each entry past the cursor."""
-    cursor = client.xinfo_groups("jobs")[0]["last-delivered-id"]
+    (cursor,) = (each["last-delivered-id"] for each in client.xinfo_groups("jobs") if each["name"] == b"workers")
     return [int(fields[b"n"]) for _, fields in client.xrange("jobs", b"(" + cursor)]
 
 

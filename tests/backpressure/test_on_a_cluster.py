@@ -3,6 +3,7 @@ from redis.asyncio import RedisCluster
 
 from queuescaler.backpressure import Producer, Retries
 from tests.backpressure.conftest import working
+from tests.backpressure.test_handlers import wait_for_renewals
 from tests.support.redis_cluster import three_nodes, wait_until_formed
 from tests.support.waiting import eventually
 
@@ -39,6 +40,18 @@ async def test_keys_drops_and_dead_letters_stay_in_the_streams_slot(nodes, redis
     assert done == [2, 4]
     assert nodes[2].client.exists("{a}:done:workers:2", "{a}:done:workers:4") == 2
     assert nodes[2].client.xpending(STREAM, "workers")["pending"] == 0
+
+
+async def test_a_wide_dead_letter_and_a_blocked_loop(nodes, redis):
+    async def handler(message):
+        wait_for_renewals(nodes[2].client, STREAM)
+        raise ValueError
+
+    await Producer(redis, STREAM, "workers", max_waiting=3).send({str(n): n for n in range(4000)}, key="wide")
+    async with working(redis, handler, STREAM, claim_after=1, retries=Retries(attempts=1)):
+        ((_, letter),) = await eventually(lambda: nodes[2].client.xrange("{a}:dead"), "the dead letter")
+
+    assert (len(letter), letter[b"_error"]) == (4005, b"ValueError()")
 
 
 async def test_a_worker_outlives_the_whole_cluster_being_down(nodes, redis, caplog):

@@ -2,13 +2,14 @@ import asyncio
 import contextlib
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from redis.asyncio import Redis
 
-from queuescaler.backpressure import Priority, Producer, QueueFullError
+from queuescaler.backpressure import Priority, Producer, QueueFullError, bound
 from tests.backpressure.conftest import counting, waiting, working
-from tests.support.streams import create, take, work
+from tests.support.streams import add, create, take, work
 from tests.support.waiting import eventually
 
 
@@ -159,3 +160,86 @@ def test_importing_the_library_loads_neither_kopf_nor_the_kubernetes_client():
 
     assert "redis" in modules
     assert not {"kopf", "kubernetes"} & set(modules)
+
+
+async def test_drop_oldest_keeps_exactly_its_bound_behind_a_long_history(server, redis):
+    create(server.client)
+    add(server.client, 3000)
+    work(server.client, 3000)
+    dropping = producer(redis, max_waiting=500, when_full="drop_oldest")
+
+    for _ in range(4):
+        await send_all(dropping, 700)
+        assert waiting(server.client) == list(range(200, 700))
+        work(server.client, 150)
+
+
+@pytest.mark.parametrize("producers", [1, 3])
+async def test_drop_oldest_holds_its_bound_beside_a_live_worker(server, redis, producers):
+    create(server.client)
+    dropped, depths = counting("dropped"), []
+    all_of_them = [producer(redis, max_waiting=300, when_full="drop_oldest") for _ in range(producers)]
+
+    for number in range(1500):
+        before = dropped()
+        await all_of_them[number % producers].send({"n": number})
+        if number % 20 == 0:
+            depths.append((len(waiting(server.client)), dropped() > before))
+        if number % 4 == 0:
+            server.client.xdel("jobs", *work(server.client, 1))
+
+    assert max(depth for depth, _ in depths) <= 300 + 30 * (producers - 1)
+    assert {depth for depth, dropping in depths if dropping} == {300}
+
+
+async def test_drop_oldest_deletes_nothing_when_someone_else_has_made_room(server, redis):
+    dropping, dropped = producer(redis, when_full="drop_oldest"), counting("dropped")
+    await send_all(dropping, 100)
+    server.client.xdel("jobs", *(entry_id for entry_id, _ in server.client.xrange("jobs")[40:60]))
+
+    await send_all(dropping, 20)
+
+    assert (len(waiting(server.client)), dropped()) == (100, 0)
+
+
+async def test_drop_oldest_spares_what_another_group_has_in_flight(server, redis):
+    dropping = producer(redis, when_full="drop_oldest")
+    await send_all(dropping, 100)
+    create(server.client, group="audit")
+    take(server.client, 5, group="audit")
+
+    await send_all(dropping, 300)
+
+    assert waiting(server.client) == [*range(5), *range(200, 300)]
+
+
+async def test_the_key_of_a_dropped_entry_can_be_sent_again(server, redis):
+    dropping = producer(redis, max_waiting=2, when_full="drop_oldest")
+    first = await dropping.send({"n": -1}, key="order-1")
+    await send_all(dropping, 2)
+
+    again = await dropping.send({"n": -1}, key="order-1")
+
+    assert (again != first, waiting(server.client)) == (True, [1, -1])
+
+
+async def test_a_drain_rate_from_before_an_idle_spell_refuses_nothing(server, redis, monkeypatch):
+    now, bounded = 1000.0, Producer(redis, "jobs", "workers", max_age=5)
+    monkeypatch.setattr(bound, "time", SimpleNamespace(monotonic=lambda: now))
+
+    for _ in range(3):
+        add(server.client, 10)  # another producer is first, so that this one never sees the queue empty
+        for number in range(300):
+            await bounded.send({"n": number})
+        work(server.client, 310)
+        now += 40
+
+    assert server.client.xlen("jobs") == 930
+
+
+async def test_a_message_of_4000_fields_is_sent_once_for_its_key(server, redis):
+    fields, bounded = {f"field {number}": number for number in range(4000)}, producer(redis)
+
+    ids = {await bounded.send(fields, key="wide") for _ in range(2)}
+
+    assert [(entry_id, len(stored)) for entry_id, stored in server.client.xrange("jobs")] == [(*ids, 4001)]

@@ -5,14 +5,12 @@ from itertools import pairwise
 
 import pytest
 from redis.asyncio import Redis
+from redis.exceptions import ResponseError
 
 from queuescaler.backpressure import Batches, Retries, Worker
-from tests.backpressure.conftest import counting, pending, working
+from tests.backpressure.conftest import DEAD, QUICK, counting, pending, working
 from tests.support.streams import add, create, take
 from tests.support.waiting import eventually
-
-QUICK = Retries(attempts=3, first_delay=0.01)
-DEAD = "{jobs}:dead"
 
 
 class Handler:
@@ -96,12 +94,12 @@ async def test_a_poison_message_delays_no_other_and_is_handed_on_at_a_stop(serve
     assert pending(server.client) == 0
 
 
-async def test_a_message_is_not_acknowledged_unless_its_dead_letter_is_stored(server, redis, handler, caplog):
+async def test_a_message_is_not_acknowledged_unless_its_dead_letter_is_stored(server, redis, handler):
     server.client.set(DEAD, "not a stream")
     add(server.client, 1, body=b"poison")
 
-    async with working(redis, handler, retries=Retries(attempts=1)):
-        await eventually(lambda: "WRONGTYPE" in caplog.text, "the failure")
+    with pytest.raises(ResponseError, match="WRONGTYPE"):
+        await Worker(redis, "jobs", "workers", handler, retries=Retries(attempts=1)).run(stop_on_signals=False)
 
     assert pending(server.client) == 1
 
@@ -120,7 +118,7 @@ async def test_one_bad_message_in_a_batch_does_not_take_the_others_with_it(serve
     async with working(redis, Batches(handle, size=5), retries=Retries(attempts=1, first_delay=0.01)):
         await eventually(lambda: len(handler.done) == 9 and server.client.xlen(DEAD), "all to be dealt with")
 
-    assert sorted(sizes) == [1] * 5 + [5, 5]
+    assert sizes[:3] == [5, 2, 1], "halves, down to the bad one"
     assert server.client.xlen(DEAD) == 1
 
 

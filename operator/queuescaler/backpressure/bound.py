@@ -6,14 +6,14 @@ import random
 import time
 from enum import Enum
 
-from queuescaler.backpressure.keys import create_group
-from queuescaler.queues.redis.connections import Client
+from queuescaler.backpressure.history import History
+from queuescaler.backpressure.link import Link
 from queuescaler.queues.redis.errors import ClientError
 from queuescaler.queues.streams.stream import StreamSampler
 from queuescaler.scaling.sample import Problem, Reading, UnmeasurableError
 
 SENDS_PER_LOOK = 0.1  # of the bound, and at most:
-MOST_SENDS_PER_LOOK = 500
+MAX_SENDS_PER_LOOK = 500
 FRESH_FOR, FULL_FOR = 0.25, 0.02  # seconds for which a look is believed, if it showed room and if it didn't
 RATE_SPAN = 1.0  # seconds over which the drain rate is measured
 ROOM_TO_RETURN_TO = 0.1  # of the bound
@@ -34,11 +34,17 @@ class QueueFullError(Exception):
         self.retry_after = retry_after
 
 
+def sends_per_look(bound: float) -> int:
+    return max(1, int(min(SENDS_PER_LOOK * bound, MAX_SENDS_PER_LOOK)))
+
+
 class Bound:
-    def __init__(self, redis: Client, stream: str, group: str, max_waiting: float, max_age: float) -> None:
+    def __init__(
+        self, link: Link, history: History, stream: str, group: str, max_waiting: float, max_age: float
+    ) -> None:
         self.waiting = 0  # at the last look, with our own sends since
         self.sending = 0
-        self._redis, self._sampler = redis, StreamSampler(stream, group)
+        self._link, self._history, self._sampler = link, history, StreamSampler(stream, group)
         self._max_waiting, self._max_age = max_waiting, max_age
         self._oldest_age, self._sends_left, self._looked_at = 0.0, 0, -math.inf
         self._drain_rate: float | None = None
@@ -53,12 +59,14 @@ class Bound:
                     await self._look()
         return self._fits(priority)
 
+    async def look_once(self) -> None:
+        """So that the stream and its group are ours to create, and not the first XADD's."""
+        if self._looked_at < 0:
+            await self.has_room(Priority.HIGH)
+
     def take(self) -> None:
         self.waiting += 1
         self._sends_left -= 1
-
-    def excess(self) -> int:
-        return max(0, math.ceil(self.waiting - min(self._max_waiting, 2**53)))
 
     def refusal(self, priority: Priority) -> QueueFullError:
         """Jittered, so that those who were refused together don't return together."""
@@ -83,24 +91,31 @@ class Bound:
     async def _look(self) -> None:
         unseen, taken_before = self.sending, self._sends_left
         try:
-            reading = await self._sampler.read(self._redis)
-        except ClientError as error:
-            raise error.original from None  # producers catch redis-py's errors
+            reading = await self._link.call(self._read)
         except UnmeasurableError as error:
-            if error.problem not in (Problem.STREAM_MISSING, Problem.GROUP_MISSING):
+            if error.problem not in (Problem.STREAM_MISSING, Problem.GROUP_MISSING, Problem.WRONG_TYPE):
                 raise
-            return await create_group(self._redis, self._sampler.stream, self._sampler.group)
-        self._looked_at = time.monotonic()
-        self._measure_drain_rate(reading)
+            return await self._history.create()  # for a key of another type, this raises Redis's own error
+        unwatched, self._looked_at = time.monotonic() - self._looked_at, time.monotonic()
+        self._measure_drain_rate(reading, unwatched)
         self.waiting = reading.waiting + unseen + taken_before - self._sends_left
         self._oldest_age = reading.oldest_age or 0
-        self._sends_left = max(1, int(min(SENDS_PER_LOOK * self._limit(Priority.HIGH), MOST_SENDS_PER_LOOK)))
+        self._sends_left = sends_per_look(self._limit(Priority.HIGH))
 
-    def _measure_drain_rate(self, reading: Reading) -> None:
+    async def _read(self) -> Reading:
+        try:
+            return await self._sampler.read(self._link.redis)
+        except ClientError as error:
+            raise error.original from None  # producers catch redis-py's errors
+
+    def _measure_drain_rate(self, reading: Reading, unwatched: float) -> None:
         """Only while messages wait: what idle workers take says nothing of what they could."""
-        if not reading.waiting:
+        may_have_been_idle = unwatched > max(RATE_SPAN, reading.oldest_age or 0)
+        if not reading.waiting or may_have_been_idle:
             self._rate_from = self._drain_rate = None
-        elif self._rate_from is None or self._rate_from[1].epoch != reading.epoch:
+        if not reading.waiting:
+            return
+        if self._rate_from is None or self._rate_from[1].epoch != reading.epoch:
             self._rate_from = self._looked_at, reading
         elif (seconds := self._looked_at - self._rate_from[0]) >= RATE_SPAN:
             finished = reading.completed - self._rate_from[1].completed

@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 
 SHORTEST_ROUND = 10  # calls
-LOOK_AGAIN_AFTER = 0.5  # seconds
+LOOK_AGAIN_AFTER = 0.5  # seconds, during a slow start
 FAILING = 0.2  # of a round's calls; fewer are put down to bad messages
 
 
@@ -72,9 +72,11 @@ class Slots:
         self.used -= count
         self._released.set()
 
-    async def changed(self) -> None:
-        """A slow start also frees slots with no release, so this returns after a while in any case."""
+    async def changed(self, within: float = math.inf) -> None:
+        """Returns at the next release, or after that many seconds."""
         self._released.clear()
-        timer = asyncio.get_running_loop().call_later(LOOK_AGAIN_AFTER, self._released.set)
+        within = min(within, LOOK_AGAIN_AFTER) if self._slow_start else within  # which frees slots with no release
+        timer = None if math.isinf(within) else asyncio.get_running_loop().call_later(within, self._released.set)
         await self._released.wait()
-        timer.cancel()
+        if timer:
+            timer.cancel()

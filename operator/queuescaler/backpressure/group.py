@@ -1,86 +1,136 @@
-"""A worker's commands to Redis."""
+"""A worker's commands to its consumer group."""
 
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from queuescaler.backpressure.keys import beside, create_group
+from queuescaler.backpressure.keys import RETURNED, done_key
+from queuescaler.backpressure.link import Link
 from queuescaler.backpressure.message import Message
-from queuescaler.queues.redis.connections import Client
+from queuescaler.backpressure.scripts import EVEN_WHEN_FULL, Script
+from queuescaler.scaling.sample import OUTAGE_SUFFIX
 
-BLOCK_MS = 500  # how long a read waits, and so how late a stop, a claim or a retry can be
-LONGEST_ERROR = 1000
+ENTRIES_PER_SCRIPT = 500
 
-# The copy comes first: a script that fails halfway is not undone.
-_DEAD_LETTER = """
-if #redis.call('XPENDING', KEYS[1], ARGV[1], ARGV[2], ARGV[2], 1) == 0 then return 0 end
-redis.call('XADD', KEYS[2], '*', unpack(ARGV, 3))
-return redis.call('XACK', KEYS[1], ARGV[1], ARGV[2])
+_FORGET = """
+local function forget(consumer)
+  if #redis.call('XPENDING', KEYS[1], ARGV[1], '-', '+', 1, consumer) == 0 then
+    redis.call('XGROUP', 'DELCONSUMER', KEYS[1], ARGV[1], consumer)
+  end
+end
+"""
+# ARGV: the group, our two names, the new owner, the idle time, and then ids, each with a delivery count or ''.
+# It returns the ids that someone else owns, and leaves those alone.
+HAND_OVER = f"""{EVEN_WHEN_FULL}{_FORGET}
+local lost = {{}}
+for place = 6, #ARGV, 2 do
+  local id, deliveries = ARGV[place], ARGV[place + 1]
+  local row = redis.call('XPENDING', KEYS[1], ARGV[1], id, id, 1)[1]
+  if row and (row[2] == ARGV[2] or row[2] == ARGV[3]) then
+    deliveries = deliveries == '' and row[4] or deliveries
+    redis.call('XCLAIM', KEYS[1], ARGV[1], ARGV[4], 0, id, 'IDLE', ARGV[5], 'RETRYCOUNT', deliveries, 'JUSTID')
+  elseif row then
+    lost[#lost + 1] = id
+  end
+end
+for place = 2, 3 do
+  if ARGV[place] ~= ARGV[4] then forget(ARGV[place]) end
+end
+return lost
+"""
+_FORGET_ALL = "for place = 2, #ARGV do forget(ARGV[place]) end"
+_FINISH = """
+for place = 4, #ARGV do
+  redis.call('XACK', KEYS[1], ARGV[1], ARGV[place])
+  if ARGV[3] == '1' then redis.call('XDEL', KEYS[1], ARGV[place]) end
+end
+for place = 2, #KEYS do redis.call('SET', KEYS[place], 1, 'PX', ARGV[2], 'NX') end
 """
 
 
+class Abandoned(NamedTuple):
+    id: bytes
+    consumer: bytes
+    deliveries: int
+
+
 class Group:
-    def __init__(self, redis: Client, stream: str, name: str, consumer: str, claim_after: float) -> None:
-        self.stream, self.consumer = stream, consumer
-        self._redis, self._name, self._claim_ms = redis, name, round(1000 * claim_after)
-        self._dead_letter = redis.register_script(_DEAD_LETTER)
+    def __init__(self, link: Link, stream: str, name: str, consumer: str, claim_after: float) -> None:
+        self.link, self.stream, self.name, self.claim_after = link, stream, name, claim_after
+        self.consumers = consumer, consumer + OUTAGE_SUFFIX
+        self.in_an_outage = False  # the consumer's name says so, which is how QueueScaler learns of it
+        self._redis: Any = link.redis
+        self._claim_ms = round(1000 * claim_after)
+        self._hand_over = Script(link, HAND_OVER)
+        self._forget = Script(link, EVEN_WHEN_FULL + _FORGET + _FORGET_ALL)
+        self._finish = Script(link, EVEN_WHEN_FULL + _FINISH)
 
-    async def create(self) -> None:
-        await create_group(self._redis, self.stream, self._name)
+    @property
+    def consumer(self) -> str:
+        return self.consumers[self.in_an_outage]
 
-    async def read(self, count: int) -> list[Message]:
-        reply: Any = await self._redis.xreadgroup(self._name, self.consumer, {self.stream: ">"}, count, BLOCK_MS)
-        if isinstance(reply, dict):  # a client made with protocol=3
-            reply = [(stream, entries[0]) for stream, entries in reply.items()]
-        return [Message(*entry) for entry in reply[0][1]] if reply else []
-
-    async def claim(self, count: int) -> list[Message]:
-        """What dead workers left. Each earlier delivery counts as an attempt: it may be what killed them."""
-        rows: Any = await self._redis.xpending_range(self.stream, self._name, "-", "+", count, idle=self._claim_ms)
-        deliveries = {row["message_id"]: row["times_delivered"] for row in rows}
-        if not deliveries:
-            return []
-        entries: Any = await self._redis.xclaim(
-            self.stream, self._name, self.consumer, self._claim_ms, list(deliveries)
+    async def read(self, count: int, seconds: float) -> list[Message]:
+        block = round(1000 * seconds) or None  # 0 would mean for ever
+        reply = await self.link.call(
+            lambda: self._redis.xreadgroup(self.name, self.consumer, {self.stream: ">"}, count, block)
         )
+        if not reply:
+            return []
+        # The shape depends on the client's `protocol` and `legacy_responses`.
+        entries = next(iter(reply.values())) if isinstance(reply, dict) else reply[0][1]
+        return [Message(*entry) for entry in (entries[0] if isinstance(entries[0], list) else entries)]
+
+    async def abandoned(self, count: int) -> list[Abandoned]:
+        rows = await self.link.call(
+            lambda: self._redis.xpending_range(self.stream, self.name, "-", "+", count, idle=self._claim_ms)
+        )
+        return [Abandoned(row["message_id"], row["consumer"], row["times_delivered"]) for row in rows]
+
+    async def claim(self, rows: Sequence[Abandoned], *, as_an_attempt: bool) -> list[Message]:
+        """Each earlier delivery counts as an attempt: it may be what killed its worker."""
+        deliveries = {row.id: row.deliveries for row in rows}
+        count = None if as_an_attempt else rows[0].deliveries
+        entries = await self.link.call(
+            lambda: self._redis.xclaim(
+                self.stream, self.name, self.consumer, self._claim_ms, list(deliveries), retrycount=count
+            )
+        )
+        await self._forget([self.stream], self.name, *{row.consumer for row in rows})
         return [Message(entry_id, fields, deliveries[entry_id] + 1) for entry_id, fields in entries]
 
-    async def keep(self, ids: Collection[bytes]) -> None:
-        """Resets their idle time, so that no one takes a long job for a dead worker's."""
-        await self._redis.xclaim(self.stream, self._name, self.consumer, 0, list(ids), justid=True)
+    async def renew(self, ids: Sequence[bytes]) -> list[bytes]:
+        """Resets their idle time, so that no one takes a long job for a dead worker's. Returns those that are lost."""
+        return [entry for arguments in self.renewals(ids) for entry in await self._hand_over([self.stream], *arguments)]
 
-    async def give_back(self, ids: Collection[bytes]) -> None:
-        """Makes them look idle, so that another worker claims them at once."""
-        await self._redis.xclaim(self.stream, self._name, self.consumer, 0, list(ids), idle=self._claim_ms, justid=True)
+    def renewals(self, ids: Sequence[bytes]) -> list[list[Any]]:
+        """The arguments of HAND_OVER, for each call that it takes."""
+        return self._handovers([(entry_id, "") for entry_id in ids], self.consumer, 0)
+
+    async def note_attempt(self, message: Message) -> list[bytes]:
+        """So that it counts if the process dies. Returns the id if it is lost."""
+        (arguments,) = self._handovers([(message.id, message.attempt)], self.consumer, 0)
+        return list(await self._hand_over([self.stream], *arguments))
+
+    async def leave(self, unfinished: Sequence[Message]) -> None:
+        """They are made to look idle, so that another worker claims them at once. This attempt does not count."""
+        counted = [(message.id, message.attempt - 1) for message in unfinished]
+        for arguments in self._handovers(counted, RETURNED, self._claim_ms):
+            await self._hand_over([self.stream], *arguments)
 
     async def acknowledge(self, messages: Sequence[Message], *, remember_for: float | None, delete: bool) -> None:
         ids = [message.id for message in messages]
-        keys = [self._done_key(message.key) for message in messages if remember_for and message.key is not None]
-        if not keys and not delete:
-            await self._redis.xack(self.stream, self._name, *ids)
-            return
-        transaction: Any = self._redis.pipeline(transaction=True)
-        transaction.xack(self.stream, self._name, *ids)
-        for key in keys:
-            transaction.set(key, 1, px=round(1000 * (remember_for or 0)), nx=True)
-        if delete:
-            transaction.xdel(self.stream, *ids)
-        await transaction.execute()
+        keys = [self._done_key(message.key) for message in messages if message.key is not None] if remember_for else []
+        if keys or delete:
+            await self._finish([self.stream, *keys], self.name, round(1000 * (remember_for or 0)), int(delete), *ids)
+        else:
+            await self.link.call(lambda: self._redis.xack(self.stream, self.name, *ids))
 
     async def is_done(self, key: bytes) -> bool:
-        return bool(await self._redis.exists(self._done_key(key)))
+        return bool(await self.link.call(lambda: self._redis.exists(self._done_key(key))))
 
-    async def dead_letter(self, message: Message, error: str) -> bool:
-        """False if someone else has finished it meanwhile."""
-        about = {
-            b"_id": message.id,
-            b"_group": self._name,
-            b"_attempts": message.attempt,
-            b"_error": error[:LONGEST_ERROR],
-        }
-        pairs: Any = (part for pair in {**message.fields, **about}.items() for part in pair)
-        return bool(
-            await self._dead_letter([self.stream, beside(self.stream, "dead")], [self._name, message.id, *pairs])
-        )
+    def _handovers(self, counted: Sequence[tuple[bytes, int | str]], owner: str, idle_ms: int) -> list[list[Any]]:
+        parts, step = [part for pair in counted for part in pair], 2 * ENTRIES_PER_SCRIPT
+        firsts = range(0, len(parts) or 1, step)
+        return [[self.name, *self.consumers, owner, idle_ms, *parts[first : first + step]] for first in firsts]
 
     def _done_key(self, key: bytes) -> bytes:
-        return beside(self.stream, f"done:{self._name}:").encode() + key
+        return done_key(self.stream, self.name, key)

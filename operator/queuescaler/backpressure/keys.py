@@ -1,10 +1,8 @@
-"""What producers and workers have in common in Redis."""
+"""The names that producers, workers and the operator agree on."""
 
 import re
 
-from redis.exceptions import ResponseError
-
-from queuescaler.queues.redis.connections import Client
+RETURNED = "#returned"  # the consumer of entries that wait for whichever worker claims them first
 
 
 def beside(stream: str, suffix: str) -> str:
@@ -12,15 +10,13 @@ def beside(stream: str, suffix: str) -> str:
     return f"{stream}:{suffix}" if re.search("{[^}]+}", stream) else f"{{{stream}}}:{suffix}"
 
 
-def check_client(redis: Client) -> None:
-    if redis.get_encoder().decode_responses:
-        raise ValueError("the Redis client must not have decode_responses=True, since a message may be binary")
+def sent_key(stream: str, key: str) -> str:
+    return beside(stream, f"sent:{key}")
 
 
-async def create_group(redis: Client, stream: str, group: str) -> None:
-    """At the start of the stream, so that nothing sent before the first worker is skipped."""
-    try:
-        await redis.xgroup_create(stream, group, "0", mkstream=True)
-    except ResponseError as error:
-        if "BUSYGROUP" not in str(error):
-            raise
+def done_key(stream: str, group: str, key: bytes) -> bytes:
+    return beside(stream, f"done:{group}:").encode() + key
+
+
+def dead_letters_key(stream: str) -> str:
+    return beside(stream, "dead")

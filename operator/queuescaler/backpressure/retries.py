@@ -1,11 +1,9 @@
 """When to try again, and how often the worker as a whole may."""
 
-import asyncio
 import random
-import time
 from dataclasses import dataclass
 
-SAVINGS = 10  # retries that may be saved up
+SAVINGS = 10  # retries that time alone can save up
 
 
 @dataclass(frozen=True)
@@ -31,23 +29,19 @@ class Retries:
 
 
 class Budget:
-    """Keeps retries from multiplying the load on something that is failing. One over the budget waits."""
+    """Retries that first attempts and time have earned. Times are arguments."""
 
-    def __init__(self, retries: Retries) -> None:
-        self._retries = retries
-        self._tokens, self._counted_at = float(SAVINGS), time.monotonic()
-        self._queue = asyncio.Lock()
+    def __init__(self, share: float, least_rate: float, most_saved: float, now: float) -> None:
+        self._share, self._least_rate, self._most_saved = share, least_rate, most_saved
+        self._tokens, self._counted_at = float(SAVINGS), now
 
     def earn(self, first_attempts: int) -> None:
-        self._tokens = min(SAVINGS, self._tokens + self._retries.budget * first_attempts)
+        self._tokens = min(self._most_saved, self._tokens + self._share * first_attempts)
 
-    async def spend(self) -> None:
-        async with self._queue:
-            while self._available() < 1:  # noqa: ASYNC110 (time itself earns tokens)
-                await asyncio.sleep(0.05)
-            self._tokens -= 1
+    def seconds_until_available(self, now: float) -> float:
+        by_time = min(SAVINGS, self._tokens + self._least_rate * (now - self._counted_at))
+        self._tokens, self._counted_at = max(self._tokens, by_time), now
+        return max(0, 1 - self._tokens) / self._least_rate
 
-    def _available(self) -> float:
-        elapsed, self._counted_at = time.monotonic() - self._counted_at, time.monotonic()
-        self._tokens = min(SAVINGS, self._tokens + self._retries.least_rate * elapsed)
-        return self._tokens
+    def spend(self) -> None:
+        self._tokens = max(0, self._tokens - 1)

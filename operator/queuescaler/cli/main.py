@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from queuescaler import __version__
-from queuescaler.cli import explain, inspect, operator, plan, replay, run, watch
+from queuescaler.cli import dead_letters, explain, inspect, operator, plan, replay, run, watch
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -17,6 +17,7 @@ for command in (
     operator.before_uninstall,
 ):
     app.command()(command)
+app.add_typer(dead_letters.app, name="dead-letters")
 
 
 def _show_version(asked: bool) -> None:

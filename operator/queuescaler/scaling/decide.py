@@ -25,6 +25,7 @@ _GUARDS_OF_THE_NEED = (  # each outranks those before it
     long_jobs.keep_pods_in_long_jobs,
     growth.while_no_job_has_finished,
     growth.while_workers_are_stalled,
+    growth.during_an_outage,
     growth.while_pods_are_overdue,
     downstream_limit.until_growth_has_paid,
     growth.max_step,

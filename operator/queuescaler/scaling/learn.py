@@ -7,6 +7,7 @@ from queuescaler.scaling.estimate.backlog import Backlog
 from queuescaler.scaling.estimate.interval import Interval
 from queuescaler.scaling.estimate.jobs import LONG, MAX_FIRST_JOB_SECONDS, MIN_LONG_SECONDS, Occupancy
 from queuescaler.scaling.estimate.limit import Context
+from queuescaler.scaling.estimate.outage import is_an_outage
 from queuescaler.scaling.estimate.service import SEVERAL, Concurrency
 from queuescaler.scaling.estimate.work import Pauses, Silence, Work
 from queuescaler.scaling.settings import MIN_HISTORY_SECONDS, Settings
@@ -18,8 +19,12 @@ def learn(state: State, now: Measured, settings: Settings) -> State:
     since_last = Interval(now.time, now.time - last.time, last.queue, now.queue) if last else None
     interval = since_last if since_last and since_last.is_comparable else None
 
+    outage = is_an_outage(now.queue, now.fleet, interval, was_one=state.outage)
+    if outage or state.outage:  # workers that have paused say nothing of what they can do
+        interval = None
+
     state = _learn_pods(_learn_queue(state, now, since_last, settings), now, interval)
-    state = state._replace(last=now, unmeasured_since=None, experiment=state.experiment.at(now.time))
+    state = state._replace(last=now, unmeasured_since=None, outage=outage, experiment=state.experiment.at(now.time))
     if interval is None:
         return state._replace(watched_since=now.time, last_work_at=now.time, silence=Silence())
     if interval.arrivals or now.queue.waiting or now.queue.in_flight:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
+OUTAGE_SUFFIX = "#outage"  # ends the name of a consumer that has stopped taking work, since nearly all of it fails
+
 
 class Problem(StrEnum):
     """Why a queue can't be measured."""

@@ -37,6 +37,7 @@ class State(NamedTuple):
     watched_since: float = 0.0  # with no gap or reset
     unmeasured_since: float | None = None
     last_work_at: float = 0.0
+    outage: bool = False  # the workers say that nearly everything fails
     pod_names: tuple[tuple[str, str], ...] = ()  # as a consumer may spell each, for present and departed pods
 
     # What was learned

@@ -9,6 +9,8 @@ from queuescaler.queues.streams.snapshot import Snapshot, Window
 from queuescaler.queues.streams.waiting import Count, WaitingCounter, plain_count
 from queuescaler.scaling.sample import Reading
 
+FINISHED_OF_A_CAREFUL_TRIM = 900  # entries left behind the cursor, as our library leaves them; a full stream has few
+
 
 @dataclass(frozen=True, slots=True)
 class _Counted:
@@ -108,4 +110,5 @@ def _overrun(before: _Counted, after: _Counted) -> bool:
     """Newer servers count trimmed entries as read once the cursor passes them, so a loss can leave no proof."""
     old, new = before.snapshot, after.snapshot
     trimmed = new.removed > old.removed and new.last_deleted == old.last_deleted
-    return trimmed and after.count.waiting > 0 and new.removed > before.position
+    spares_finished = after.position - new.removed >= FINISHED_OF_A_CAREFUL_TRIM
+    return trimmed and not spares_finished and after.count.waiting > 0 and new.removed > before.position

@@ -34,6 +34,14 @@ def while_workers_are_stalled(inputs: Inputs) -> Cap | None:
     return Cap(most, Reason.WORKERS_STALLED, "The ready pods are finishing nothing")
 
 
+def during_an_outage(inputs: Inputs) -> Cap | None:
+    """New pods would fail too. The workers find out by themselves when it is over."""
+    if not inputs.state.outage:
+        return None
+    because = "The workers have paused, since nearly every message fails"
+    return Cap(inputs.current, Reason.WORKERS_STALLED, because, names_the_reason=True)
+
+
 def while_no_job_has_finished(inputs: Inputs) -> Cap | None:
     """If the first jobs are so long that not even maxReplicas could keep up with the arrivals, they are likely hung."""
     rate = inputs.service_rate

@@ -24,6 +24,9 @@ def _broken(inputs: Inputs) -> Alarm | None:
         )
     if fleet.obstacle:
         return Alarm(Trouble.PODS_NOT_READY, f"{fleet.ready} of {fleet.replicas} pods are ready. {fleet.obstacle}")
+    if state.outage:
+        message = "The workers have paused, since nearly every message fails. Their logs say why."
+        return Alarm(Trouble.WORKERS_STALLED, message)
     if state.silence.stalled and state.silence.work.seconds >= MIN_HISTORY_SECONDS:
         return Alarm(
             Trouble.WORKERS_STALLED,

@@ -1,0 +1,162 @@
+"""A worker's loop: which call gets a free slot, and what follows from its result."""
+
+import asyncio
+import logging
+import time
+from functools import partial
+
+from queuescaler.backpressure import metrics
+from queuescaler.backpressure.concurrency import Slots
+from queuescaler.backpressure.failures import Call, Failures
+from queuescaler.backpressure.group import Group
+from queuescaler.backpressure.handler import Handler
+from queuescaler.backpressure.history import History
+from queuescaler.backpressure.intake import Intake, Taken
+from queuescaler.backpressure.leases import Leases
+from queuescaler.backpressure.link import REDIS_FAILURES
+from queuescaler.backpressure.outcomes import Outcomes, Policy
+from queuescaler.backpressure.retries import Retries
+from queuescaler.backpressure.tasks import Tasks
+
+LONGEST_READ = 0.5  # seconds, and so how late a stop, a claim or a retry can be
+DIED = "its workers died while they held it"
+
+log = logging.getLogger(__name__)
+
+
+class Dispatcher:
+    def __init__(
+        self, group: Group, history: History, handler: Handler, slots: Slots, retries: Retries, policy: Policy
+    ) -> None:
+        self._group, self._history, self._handler, self._slots = group, history, handler, slots
+        self._attempts, self._failures = retries.attempts, Failures(retries, time.monotonic())
+        self._leases = Leases(group)
+        self._intake = Intake(group, self._leases, history, retries.attempts)
+        self._outcomes = Outcomes(group, self._leases, policy)
+        self._calls, self._chores = Tasks(self._wake), Tasks(self._wake)
+        self._busy = False  # new messages waited at the last read
+        self._stopping = self._aborting = False
+
+    def stop(self) -> None:
+        self._stopping = self._outcomes.in_a_hurry = True
+        self._wake()
+
+    def abort(self) -> None:
+        """Called in a signal handler, from which an exception reaches even a handler that blocks the loop."""
+        self._aborting = True
+        if (task := asyncio.current_task()) and task in self._calls.running:
+            task.cancel()
+            raise asyncio.CancelledError
+
+    async def run(self) -> None:
+        self._chores.start(self._leases.keep(lambda: self._failures.breaker.open))
+        try:
+            while not self._stopping:
+                await self._take_turn()
+                self._raise_any_error()
+            await self._until_idle()
+        finally:
+            await self._calls.cancel()
+            await self._chores.cancel()
+            self._handler.close()
+            await self._leave()
+
+    async def _take_turn(self) -> None:
+        if self._history.trim_is_due:
+            await self._history.trim()
+        elif self._slots.free <= 0:
+            await self._slots.changed()
+        elif self._failures.breaker.open:
+            await self._probe()
+        elif not (until_retry := self._failures.seconds_until_next(time.monotonic(), busy=self._busy)):
+            self._start(self._failures.take_next())
+        elif self._failures.full:
+            self._failures.breaker.note_nothing_new(time.monotonic())
+            await self._slots.changed(until_retry)
+        else:
+            await self._take(self._slots.free, self._handler.batch_size, min(until_retry, LONGEST_READ))
+
+    async def _probe(self) -> None:
+        """One call, now and then, until one succeeds."""
+        breaker, now = self._failures.breaker, time.monotonic()
+        if (seconds := breaker.seconds_until_probe(now)) > 0:
+            return await self._slots.changed(seconds)
+        new = breaker.may_take_a_new_message(now) and not self._failures.full and await self._take(1, 1, 0)
+        if not new and (call := self._failures.take_for_a_probe()):
+            self._start(call)
+        breaker.note_probe(now, new_message=new)
+
+    async def _take(self, calls: int, size: int, wait: float) -> bool:
+        taken = await self._intake.take(calls, size, wait, only_new=self._failures.breaker.open)
+        self._busy = taken.first_attempts == calls * size
+        self._failures.note_first_attempts(taken.first_attempts)
+        if taken.empty:
+            self._failures.breaker.note_nothing_new(time.monotonic())
+        if taken.alone:
+            await self._run_alone(taken)
+        else:
+            for call in taken.calls:
+                self._start(call)
+        return bool(taken.calls)
+
+    async def _run_alone(self, taken: Taken) -> None:
+        (call,) = taken.calls
+        await self._until_idle()
+        if not self._stopping:
+            lost = await self._outcomes.persist(partial(self._group.note_attempt, call.messages[0]))
+            self._leases.let_go(lost or ())
+            self._start(call)
+            await self._until_idle()
+
+    def _start(self, call: Call) -> None:
+        self._slots.used += 1
+        self._calls.start(self._handle(call))
+
+    async def _handle(self, call: Call) -> None:
+        messages = wanted = self._leases.still_held(call.messages)
+        if not messages:
+            return self._slots.release(1)
+        if messages[0].attempt > self._attempts:
+            messages[0].attempt -= 1
+            return await self._give_up(call, DIED)
+        if self._outcomes.policy.screens:
+            wanted = [message for message in messages if await self._outcomes.is_wanted(message)]
+        if wanted:
+            if call.first_failed_at is not None or wanted[0].attempt > 1:
+                metrics.RETRIED.labels(self._group.stream).inc()
+            began = time.monotonic()
+            failure = await self._handler.call(wanted)
+            now = time.monotonic()
+            if self._slots.adaptation:
+                self._slots.adaptation.record(now - began, failed=failure is not None)
+            if failure and self._failures.keep(call, failure.cause, now):
+                return self._slots.release(1)
+            if failure:
+                return await self._give_up(call, failure.error)
+            self._failures.breaker.note_success(now)
+        self._history.note(len(messages))
+        await self._outcomes.acknowledge(messages, self._slots.release, alone=self._slots.used == 1)
+
+    async def _give_up(self, call: Call, error: str) -> None:
+        self._slots.release(1)  # first, since a full Redis may refuse the letter until other messages have made room
+        await self._outcomes.give_up(call.messages[0], error)
+
+    async def _until_idle(self) -> None:
+        while self._calls.running and (self._slots.used or self._stopping) and not self._aborting:
+            await self._slots.changed()
+            self._raise_any_error()
+
+    async def _leave(self) -> None:
+        unfinished = list(self._leases.held.values())
+        self._leases.let_go(message.id for message in unfinished)
+        try:
+            await self._group.leave(unfinished)
+        except REDIS_FAILURES as error:
+            log.warning("can't leave the group of %s: %s", self._group.stream, error)
+
+    def _raise_any_error(self) -> None:
+        self._calls.raise_any_error()
+        self._chores.raise_any_error()
+
+    def _wake(self) -> None:
+        self._slots.release(0)

@@ -1,0 +1,98 @@
+"""What becomes of a call that failed: it is split, tried again, or given up. Times are arguments."""
+
+import heapq
+import math
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from queuescaler.backpressure.breaker import OPEN_AFTER, Breaker, Cause
+from queuescaler.backpressure.message import Message
+from queuescaler.backpressure.retries import SAVINGS, Budget, Retries
+
+MAX_MESSAGES, MAX_BYTES = 10_000, 128 * 2**20  # that await a retry; past that, new ones are safer in the stream
+SHARE_OF_A_BUSY_WORKER = 0.05  # retries for each first attempt, while new messages wait
+
+
+@dataclass(slots=True, order=True)
+class Call:
+    """Messages that go to the handler together."""
+
+    messages: Sequence[Message] = field(compare=False)
+    first_failed_at: float | None = field(default=None, compare=False)  # in this worker
+    due: float = 0.0
+
+    @property
+    def size(self) -> int:
+        return sum(len(name) + len(value) for message in self.messages for name, value in message.fields.items())
+
+
+class Failures:
+    def __init__(self, retries: Retries, now: float) -> None:
+        self.breaker = Breaker()
+        self._retries = retries
+        self._budget = Budget(retries.budget, retries.least_rate, MAX_MESSAGES, now)
+        self._budget_while_busy = Budget(SHARE_OF_A_BUSY_WORKER, retries.least_rate, SAVINGS, now)
+        self._delayed: list[Call] = []  # a heap
+        self._delayed_bytes = 0
+        self._ready: deque[Call] = deque()  # they have done nothing wrong, and wait only for the breaker or a slot
+        self._latest: deque[tuple[Message, int]] = deque(maxlen=OPEN_AFTER - 1)  # first failures, and their attempts
+
+    @property
+    def full(self) -> bool:
+        return len(self._delayed) + len(self._ready) >= MAX_MESSAGES or self._delayed_bytes >= MAX_BYTES
+
+    def note_first_attempts(self, count: int) -> None:
+        self._budget.earn(count)
+        self._budget_while_busy.earn(count)
+
+    def keep(self, call: Call, cause: Cause, now: float) -> bool:
+        """False if its one message has had its last attempt."""
+        if call.first_failed_at is None:
+            call.first_failed_at = now
+            self._note_first_failure(call, cause, now)
+        if middle := len(call.messages) // 2:  # halves find a bad message in a few calls
+            self._ready.extendleft((Call(call.messages[middle:]), Call(call.messages[:middle])))
+            return True
+        (message,) = call.messages
+        last_attempt = message.attempt >= self._retries.attempts
+        if self.breaker.open:
+            self._ready.append(call)
+            return True
+        call.due = now + self._retries.delay_after(message.attempt)
+        if not self.breaker.excuses(call.first_failed_at, last_attempt=last_attempt):
+            if last_attempt:
+                return False
+            message.attempt += 1
+        heapq.heappush(self._delayed, call)
+        self._delayed_bytes += call.size
+        return True
+
+    def seconds_until_next(self, now: float, *, busy: bool) -> float:
+        """`busy` says that new messages wait."""
+        if self._ready or not self._delayed:
+            return 0 if self._ready else math.inf
+        # When no more can be held, retries come in place of new messages, and so add no load.
+        budgets = () if self.full else (self._budget, self._budget_while_busy) if busy else (self._budget,)
+        return max(0, self._delayed[0].due - now, *(budget.seconds_until_available(now) for budget in budgets))
+
+    def take_next(self) -> Call:
+        if self._ready:
+            return self._ready.popleft()
+        self._budget.spend()
+        self._budget_while_busy.spend()
+        self._delayed_bytes -= self._delayed[0].size
+        return heapq.heappop(self._delayed)
+
+    def take_for_a_probe(self) -> Call | None:
+        return self._ready.popleft() if self._ready else None
+
+    def _note_first_failure(self, call: Call, cause: Cause, now: float) -> None:
+        was_open = self.breaker.open
+        self.breaker.note_first_failure(now, cause)
+        if self.breaker.open and not was_open:  # the outage began with the failures before this one
+            while self._latest:
+                message, attempt = self._latest.pop()
+                message.attempt = attempt
+        elif not was_open:
+            self._latest.append((call.messages[0], call.messages[0].attempt))

@@ -1,0 +1,77 @@
+"""Calls the user's function, whichever kind it is."""
+
+import asyncio
+import inspect
+import logging
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from queuescaler.backpressure.breaker import Cause
+from queuescaler.backpressure.message import Message
+from queuescaler.backpressure.threads import DaemonThreads
+
+TRACEBACK_EVERY = 1.0  # seconds; formatting one takes longer than handling a message
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Batches:
+    """A handler that takes up to `size` messages at a time. A batch that fails is tried again in halves."""
+
+    handler: Callable[[Sequence[Message]], object]
+    size: int
+
+
+class Failure(NamedTuple):
+    error: str
+    cause: Cause
+
+
+class Handler:
+    def __init__(self, handler: Callable[[Message], object] | Batches, timeout: float | None) -> None:
+        self._takes_batches = isinstance(handler, Batches)
+        self._function: Callable[[Any], Any] = handler.handler if isinstance(handler, Batches) else handler
+        self.batch_size = handler.size if isinstance(handler, Batches) else 1
+        if self.batch_size < 1 or (timeout is not None and not timeout > 0):
+            raise ValueError("a batch's size must be at least 1, and timeout above 0")
+        self._is_async = any(map(inspect.iscoroutinefunction, (self._function, type(self._function).__call__)))
+        self._timeout, self._threads, self._traced_at = timeout, DaemonThreads(), -math.inf
+
+    async def call(self, messages: Sequence[Message]) -> Failure | None:
+        argument, limit = messages if self._takes_batches else messages[0], None
+        try:
+            if self._timeout is None:
+                await self._call(argument)
+            else:
+                async with asyncio.timeout(self._timeout) as limit:
+                    await self._call(argument)
+        except (Exception, asyncio.CancelledError) as error:
+            task = asyncio.current_task()
+            if task and task.cancelling():
+                raise
+            if limit and limit.expired():
+                failure = Failure(repr(TimeoutError(f"the handler took over {self._timeout:g}s")), Cause.UNKNOWN)
+            else:
+                failure = Failure(repr(error), Cause.of(error))
+            self._log(messages[0], failure)
+            return failure
+        return None
+
+    def close(self) -> None:
+        self._threads.close()
+
+    async def _call(self, argument: object) -> None:
+        if self._is_async:
+            await self._function(argument)
+        elif inspect.isawaitable(result := await asyncio.wrap_future(self._threads.submit(self._function, argument))):
+            await result  # a lambda or a decorator in front of a coroutine function
+
+    def _log(self, message: Message, failure: Failure) -> None:
+        now = time.monotonic()
+        if trace := now - self._traced_at >= TRACEBACK_EVERY:
+            self._traced_at = now
+        log.warning("attempt %d at %s failed: %s", message.attempt, message.id.decode(), failure.error, exc_info=trace)

@@ -1,0 +1,79 @@
+"""Takes messages from the stream: first what dead workers left, and then new ones."""
+
+import asyncio
+import logging
+import math
+import time
+from typing import NamedTuple
+
+from queuescaler.backpressure.failures import Call
+from queuescaler.backpressure.group import Abandoned, Group
+from queuescaler.backpressure.history import History
+from queuescaler.backpressure.keys import RETURNED
+from queuescaler.backpressure.leases import RENEWALS_PER_LEASE, Leases
+from queuescaler.backpressure.link import REDIS_FAILURES, is_permanent
+
+RECONNECT_AFTER = 0.5  # seconds
+DEATHS_OF_A_SUSPECT = 2  # one is the usual end of a pod
+
+log = logging.getLogger(__name__)
+
+
+class Taken(NamedTuple):
+    calls: tuple[Call, ...] = ()
+    first_attempts: int = 0
+    alone: bool = False  # its one message may be what kills workers, so no other may run beside it
+    empty: bool = False  # Redis said that nothing waits
+
+
+class Intake:
+    def __init__(self, group: Group, leases: Leases, history: History, attempts: int) -> None:
+        self._group, self._leases, self._history, self._attempts = group, leases, history, attempts
+        self._claimed_at = -math.inf
+
+    async def take(self, calls: int, size: int, wait: float, *, only_new: bool) -> Taken:
+        """Up to so many calls of `size` messages each."""
+        try:
+            if not only_new and time.monotonic() - self._claimed_at >= self._group.claim_after / RENEWALS_PER_LEASE:
+                return await self._claim(calls)
+            return await self._read(calls, size, wait)
+        except REDIS_FAILURES as error:
+            await self._recover_from(error)
+            return Taken()
+
+    async def _read(self, calls: int, size: int, wait: float) -> Taken:
+        began = time.monotonic()
+        messages = self._leases.take(await self._group.read(calls * size, wait))
+        if messages and time.monotonic() - began > wait + self._group.claim_after / 2:
+            await self._leases.renew()  # the reply lay unread behind a blocked loop, so they may have been claimed
+        batches = (Call(messages[first : first + size]) for first in range(0, len(messages), size))
+        return Taken(tuple(batches), len(messages), empty=not messages)
+
+    async def _claim(self, count: int) -> Taken:
+        rows = [row for row in await self._group.abandoned(count) if row.id not in self._leases.held]
+        if not rows:
+            self._claimed_at = time.monotonic()
+            return Taken()
+        plain = [row for row in rows if not self._is_suspect(row)]
+        # A suspect may have to wait for its turn, and its attempt counts only from then.
+        messages = self._leases.take(await self._group.claim(plain or rows[:1], as_an_attempt=bool(plain)))
+        return Taken(tuple(Call([message]) for message in messages), len(messages), alone=bool(messages) and not plain)
+
+    def _is_suspect(self, row: Abandoned) -> bool:
+        """At the latest, the last attempt runs alone, so that no message is given up for another's crash."""
+        if row.consumer == RETURNED.encode():
+            return False
+        return min(DEATHS_OF_A_SUSPECT, self._attempts - 1) <= row.deliveries < self._attempts
+
+    async def _recover_from(self, error: Exception) -> None:
+        if is_permanent(error):
+            raise error
+        if "NOGROUP" in str(error):
+            try:
+                return await self._history.create()
+            except REDIS_FAILURES as refusal:
+                if is_permanent(refusal):
+                    raise
+                error = refusal
+        log.warning("can't read %s: %s", self._group.stream, error)
+        await asyncio.sleep(RECONNECT_AFTER)
