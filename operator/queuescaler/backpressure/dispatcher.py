@@ -33,9 +33,9 @@ class Dispatcher:
         self._leases = Leases(group)
         self._intake = Intake(group, self._leases, history, retries.attempts)
         self._outcomes = Outcomes(group, self._leases, policy)
-        self._calls, self._chores = Tasks(self._wake), Tasks(self._wake)
+        self._calls, self._heartbeat = Tasks(self._wake), Tasks(self._wake)
         self._busy = False  # new messages waited at the last read
-        self._stopping = self._aborting = False
+        self._awaiting_a_slot = self._stopping = self._aborting = False
 
     def stop(self) -> None:
         self._stopping = self._outcomes.in_a_hurry = True
@@ -49,32 +49,40 @@ class Dispatcher:
             raise asyncio.CancelledError
 
     async def run(self) -> None:
-        self._chores.start(self._leases.keep(lambda: self._failures.breaker.open))
+        self._heartbeat.start(self._leases.keep(lambda: self._failures.breaker.open))
         try:
             while not self._stopping:
                 await self._take_turn()
                 self._raise_any_error()
             await self._until_idle()
+            await self._history.trim()
         finally:
             await self._calls.cancel()
-            await self._chores.cancel()
+            await self._heartbeat.cancel()
             self._handler.close()
             await self._leave()
 
     async def _take_turn(self) -> None:
+        failures, now = self._failures, time.monotonic()
+        until_retry = failures.seconds_until_next(now, busy=self._busy)
         if self._history.trim_is_due:
-            await self._history.trim()
+            await self._outcomes.acknowledge_deferred()
+            return await self._history.trim()
+        if self._slots.free > 0 and until_retry and not (failures.breaker.open or failures.full):
+            await self._take(self._slots.free, self._handler.batch_size, min(until_retry, LONGEST_READ))
+        elif self._outcomes.deferred:
+            await self._outcomes.acknowledge_deferred()
         elif self._slots.free <= 0:
+            self._awaiting_a_slot = True
             await self._slots.changed()
-        elif self._failures.breaker.open:
+            self._awaiting_a_slot = False
+        elif failures.breaker.open:
             await self._probe()
-        elif not (until_retry := self._failures.seconds_until_next(time.monotonic(), busy=self._busy)):
-            self._start(self._failures.take_next())
-        elif self._failures.full:
-            self._failures.breaker.note_nothing_new(time.monotonic())
+        elif until_retry:  # no more can be held
+            failures.breaker.note_nothing_new(now)
             await self._slots.changed(until_retry)
         else:
-            await self._take(self._slots.free, self._handler.batch_size, min(until_retry, LONGEST_READ))
+            self._start(failures.take_next())
 
     async def _probe(self) -> None:
         """One call, now and then, until one succeeds."""
@@ -87,7 +95,10 @@ class Dispatcher:
         breaker.note_probe(now, new_message=new)
 
     async def _take(self, calls: int, size: int, wait: float) -> bool:
-        taken = await self._intake.take(calls, size, wait, only_new=self._failures.breaker.open)
+        done, paused = self._outcomes.deferred, self._failures.breaker.open
+        taken = await self._intake.take(calls, size, wait, done, only_new=paused)
+        if done:
+            await self._outcomes.acknowledge_deferred()
         self._busy = taken.first_attempts == calls * size
         self._failures.note_first_attempts(taken.first_attempts)
         if taken.empty:
@@ -135,13 +146,17 @@ class Dispatcher:
                 return await self._give_up(call, failure.error)
             self._failures.breaker.note_success(now)
         self._history.note(len(messages))
-        await self._outcomes.acknowledge(messages, self._slots.release, alone=self._slots.used == 1)
+        if self._awaiting_a_slot and self._outcomes.policy.only_acknowledges:
+            self._outcomes.deferred += messages
+            return self._slots.release(1)
+        await self._outcomes.acknowledge(messages, self._slots.release)
 
     async def _give_up(self, call: Call, error: str) -> None:
         self._slots.release(1)  # first, since a full Redis may refuse the letter until other messages have made room
         await self._outcomes.give_up(call.messages[0], error)
 
     async def _until_idle(self) -> None:
+        await self._outcomes.acknowledge_deferred()
         while self._calls.running and (self._slots.used or self._stopping) and not self._aborting:
             await self._slots.changed()
             self._raise_any_error()
@@ -156,7 +171,7 @@ class Dispatcher:
 
     def _raise_any_error(self) -> None:
         self._calls.raise_any_error()
-        self._chores.raise_any_error()
+        self._heartbeat.raise_any_error()
 
     def _wake(self) -> None:
         self._slots.release(0)

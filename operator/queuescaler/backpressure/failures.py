@@ -11,7 +11,7 @@ from queuescaler.backpressure.message import Message
 from queuescaler.backpressure.retries import SAVINGS, Budget, Retries
 
 MAX_MESSAGES, MAX_BYTES = 10_000, 128 * 2**20  # that await a retry; past that, new ones are safer in the stream
-SHARE_OF_A_BUSY_WORKER = 0.05  # retries for each first attempt, while new messages wait
+SHARE_OF_A_BUSY_WORKER = 0.02  # retries for each first attempt, while new messages wait
 
 
 @dataclass(slots=True, order=True)

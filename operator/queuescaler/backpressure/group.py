@@ -70,14 +70,21 @@ class Group:
 
     async def read(self, count: int, seconds: float) -> list[Message]:
         block = round(1000 * seconds) or None  # 0 would mean for ever
-        reply = await self.link.call(
-            lambda: self._redis.xreadgroup(self.name, self.consumer, {self.stream: ">"}, count, block)
+        return _messages(
+            await self.link.call(
+                lambda: self._redis.xreadgroup(self.name, self.consumer, {self.stream: ">"}, count, block)
+            )
         )
-        if not reply:
-            return []
-        # The shape depends on the client's `protocol` and `legacy_responses`.
-        entries = next(iter(reply.values())) if isinstance(reply, dict) else reply[0][1]
-        return [Message(*entry) for entry in (entries[0] if isinstance(entries[0], list) else entries)]
+
+    async def acknowledge_and_read(self, done: Sequence[Message], count: int) -> list[Message]:
+        """In one round trip."""
+
+        def both() -> Any:
+            batch = self._redis.pipeline(transaction=False)
+            batch.xack(self.stream, self.name, *(message.id for message in done))
+            return batch.xreadgroup(self.name, self.consumer, {self.stream: ">"}, count).execute()
+
+        return _messages((await self.link.call(both))[1])
 
     async def abandoned(self, count: int) -> list[Abandoned]:
         rows = await self.link.call(
@@ -134,3 +141,11 @@ class Group:
 
     def _done_key(self, key: bytes) -> bytes:
         return done_key(self.stream, self.name, key)
+
+
+def _messages(reply: Any) -> list[Message]:
+    """The shape of XREADGROUP's reply depends on the client's `protocol` and `legacy_responses`."""
+    if not reply:
+        return []
+    entries = next(iter(reply.values())) if isinstance(reply, dict) else reply[0][1]
+    return [Message(*entry) for entry in (entries[0] if isinstance(entries[0], list) else entries)]

@@ -13,8 +13,8 @@ from queuescaler.backpressure.link import REDIS_FAILURES, Link, is_permanent
 from queuescaler.backpressure.scripts import EVEN_WHEN_FULL, ID_ORDER, Script
 
 KEEP_BY_DEFAULT, KEEP_ALL = 1000, -1
-TRIM_AFTER_MESSAGES, TRIM_AFTER_SECONDS = 100, 1.0
-PAGE, MAX_PAGES = 200, 50  # entries that one script counts, and scripts in one trim
+TRIM_AFTER_MESSAGES, TRIM_AFTER_SECONDS = 250, 1.0
+PAGE, MAX_PAGES = 300, 50  # entries that one script counts, and scripts in one trim
 
 log = logging.getLogger(__name__)
 

@@ -12,6 +12,7 @@ from queuescaler.backpressure.history import History
 from queuescaler.backpressure.keys import RETURNED
 from queuescaler.backpressure.leases import RENEWALS_PER_LEASE, Leases
 from queuescaler.backpressure.link import REDIS_FAILURES, is_permanent
+from queuescaler.backpressure.message import Message
 
 RECONNECT_AFTER = 0.5  # seconds
 DEATHS_OF_A_SUSPECT = 2  # one is the usual end of a pod
@@ -31,19 +32,25 @@ class Intake:
         self._group, self._leases, self._history, self._attempts = group, leases, history, attempts
         self._claimed_at = -math.inf
 
-    async def take(self, calls: int, size: int, wait: float, *, only_new: bool) -> Taken:
-        """Up to so many calls of `size` messages each."""
+    async def take(self, calls: int, size: int, wait: float, done: list[Message], *, only_new: bool) -> Taken:
+        """Up to so many calls of `size` messages each. If `done` is acknowledged on the way, it is emptied."""
         try:
             if not only_new and time.monotonic() - self._claimed_at >= self._group.claim_after / RENEWALS_PER_LEASE:
                 return await self._claim(calls)
-            return await self._read(calls, size, wait)
+            return await self._read(calls, size, wait, done)
         except REDIS_FAILURES as error:
             await self._recover_from(error)
             return Taken()
 
-    async def _read(self, calls: int, size: int, wait: float) -> Taken:
+    async def _read(self, calls: int, size: int, wait: float, done: list[Message]) -> Taken:
         began = time.monotonic()
-        messages = self._leases.take(await self._group.read(calls * size, wait))
+        if done:
+            messages = await self._group.acknowledge_and_read(done, calls * size)
+            self._leases.let_go([message.id for message in done])
+            done.clear()
+        else:
+            messages = await self._group.read(calls * size, wait)
+        messages = self._leases.take(messages)
         if messages and time.monotonic() - began > wait + self._group.claim_after / 2:
             await self._leases.renew()  # the reply lay unread behind a blocked loop, so they may have been claimed
         batches = (Call(messages[first : first + size]) for first in range(0, len(messages), size))

@@ -27,6 +27,10 @@ class Policy:
     delete_when_done: bool
 
     @property
+    def only_acknowledges(self) -> bool:
+        return not (self.skip_keys_done_within or self.delete_when_done)
+
+    @property
     def screens(self) -> bool:
         return bool(self.skip_keys_done_within) or self.expire_after < math.inf
 
@@ -36,6 +40,7 @@ class Outcomes:
         self.policy = policy
         self.in_a_hurry = False  # the worker is stopping, and does not wait for a Redis that is down
         self._group, self._leases, self._dead_letters = group, leases, DeadLetters(group.link, group.stream)
+        self.deferred: list[Message] = []  # done, and to be acknowledged along with the next read
         self._finished: list[Sequence[Message]] = []
         self._acknowledging = False
 
@@ -50,24 +55,25 @@ class Outcomes:
             return True
         return False
 
-    async def acknowledge(self, batch: Sequence[Message], release: Callable[[int], None], *, alone: bool) -> None:
+    async def acknowledge(self, batch: Sequence[Message], release: Callable[[int], None]) -> None:
         """Whichever handler finishes first sends one command for all who finish meanwhile, and releases their slots."""
         self._finished.append(batch)
         if self._acknowledging:
             return
         self._acknowledging = True
-        options = {"remember_for": self.policy.skip_keys_done_within, "delete": self.policy.delete_when_done}
         try:
-            if not alone:
-                await asyncio.sleep(0)
+            await asyncio.sleep(0)
             while self._finished:
                 batches, self._finished = self._finished, []
-                done = [message for batch in batches for message in batch]
-                await self.persist(partial(self._group.acknowledge, done, **options))  # type: ignore[arg-type]
-                self._leases.let_go(message.id for message in done)
+                await self._acknowledge([message for batch in batches for message in batch])
                 release(len(batches))
         finally:
             self._acknowledging = False
+
+    async def acknowledge_deferred(self) -> None:
+        done, self.deferred = self.deferred, []
+        if done:
+            await self._acknowledge(done)
 
     async def give_up(self, message: Message, error: str) -> None:
         if await self.persist(partial(self._dead_letters.add, message, self._group.name, self._group.consumers, error)):
@@ -87,3 +93,8 @@ class Outcomes:
                 if self.in_a_hurry or "NOGROUP" in str(error):
                     return None
                 await asyncio.sleep(RECONNECT_AFTER)
+
+    async def _acknowledge(self, done: Sequence[Message]) -> None:
+        remember_for, delete = self.policy.skip_keys_done_within, self.policy.delete_when_done
+        await self.persist(partial(self._group.acknowledge, done, remember_for=remember_for, delete=delete))
+        self._leases.let_go([message.id for message in done])
