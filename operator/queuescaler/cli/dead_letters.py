@@ -23,7 +23,17 @@ Group = Annotated[str | None, typer.Option(help="Only what this consumer group g
 Ids = Annotated[list[str] | None, typer.Option("--id", help="Only this letter, by either of its ids. Repeatable.")]
 Cluster = Annotated[bool, typer.Option("--cluster", help="The URL is a seed node of a Redis Cluster.")]
 
-app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="What the library's Worker gave up on.")
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+
+
+@app.callback()
+def dead_letters() -> None:
+    """Show or send back what the library's Worker gave up on.
+
+    \b
+    Example:
+      queuescaler dead-letters list redis://localhost:6379 emails
+    """
 
 
 @app.command("list")

@@ -1,0 +1,1 @@
+"""Plays past traffic against simulated pods."""
