@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -67,7 +68,7 @@ def read_objects(path: Path) -> list[dict[str, Any]]:
 
 def _documents(path: Path) -> list[Any]:
     try:
-        with path.open("rb") as file:
+        with nullcontext(typer.get_binary_stream("stdin")) if str(path) == "-" else path.open("rb") as file:
             data = file.read(LARGEST_FILE + 1)
         if len(data) > LARGEST_FILE:
             fail(f"{path} is larger than {LARGEST_FILE // 2**20} MiB")
@@ -79,11 +80,12 @@ def _documents(path: Path) -> list[Any]:
         fail(f"{path} is refused: {error}")
     except yaml.MarkedYAMLError as error:
         where = f"line {error.problem_mark.line + 1}" if error.problem_mark else "its end"
-        fail(f"{path} is not valid YAML or JSON: at {where}, {error.problem} {error.context or ''}".strip())
+        problem = re.sub("(?<=for the tag) .*", "; put the value in quotes", error.problem or "")  # password: !secret
+        fail(f"{path} is not valid YAML or JSON: at {where}, {problem} {error.context or ''}".strip())
     except yaml.reader.ReaderError as error:
         fail(f"{path} is not UTF-8 text: {error.reason}, at byte {error.position}")
-    except ValueError as error:
-        fail(f"{path} is not valid YAML: {error}")
+    except (ValueError, LookupError, AttributeError):  # their text quotes the value, which may be a secret
+        fail(f"{path} is not valid YAML: a value does not fit its type, such as !!int")
 
 
 def _objects(documents: Iterable[Any]) -> Iterator[dict[str, Any]]:
