@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from queuescaler import __version__
-from queuescaler.cli import dead_letters, explain, inspect, operator, plan, replay, run, watch
+from queuescaler.cli import dead_letters, explain, from_keda, inspect, operator, plan, replay, run, watch
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -14,6 +14,7 @@ for command in (
     replay.replay,
     run.run,
     explain.explain,
+    from_keda.from_keda,
     operator.before_uninstall,
 ):
     app.command()(command)

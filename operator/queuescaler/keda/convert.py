@@ -1,0 +1,85 @@
+"""Each ScaledObject in the input becomes a QueueScaler, or a reason why it can't."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from queuescaler.keda.dropped import report_dropped
+from queuescaler.keda.inventory import Identity, Inventory
+from queuescaler.keda.metadata import metadata_fields, name_for
+from queuescaler.keda.notes import NotConvertibleError, Note, Notes, causes
+from queuescaler.keda.objects import ScaledObject
+from queuescaler.keda.replicas import replica_fields
+from queuescaler.keda.streams import redis_fields
+from queuescaler.keda.values import Context
+from queuescaler.resource.spec import API_VERSION, KIND, parse_spec
+
+
+class Options(NamedTuple):
+    drain_time: str
+    group: str | None = None
+    keda_namespace: str | None = None
+
+
+class Converted(NamedTuple):
+    source: Identity
+    manifest: dict[str, Any]
+    notes: list[Note]
+
+
+class Refused(NamedTuple):
+    source: Identity
+    reason: str
+
+
+def convert_all(objects: Sequence[dict[str, Any]], options: Options) -> Iterator[Converted | Refused]:
+    inventory = Inventory(objects)
+    seen: dict[Identity, dict[str, Any]] = {}
+    for found in objects:
+        source, notes = Identity.of(found), Notes()
+        if source.kind not in ("ScaledObject", "ScaledJob") or seen.get(source) == found:
+            continue
+        try:
+            if seen.setdefault(source, found) is not found and source.name:
+                raise NotConvertibleError("the input has a different one of this name before it.")
+            yield Converted(source, _convert(_parse(found), inventory, options, notes), notes.urgent_first())
+        except NotConvertibleError as error:
+            yield Refused(source, str(error))
+
+
+def _parse(found: dict[str, Any]) -> ScaledObject:
+    if found["kind"] == "ScaledJob":
+        raise NotConvertibleError("QueueScaler scales long-running workers, and starts no Jobs.")
+    if str(found.get("apiVersion")).startswith("keda.k8s.io/"):
+        raise NotConvertibleError("it is for KEDA 1, whose fields mean other things. Only keda.sh objects are read.")
+    try:
+        return ScaledObject.model_validate(found)
+    except ValidationError as error:
+        raise NotConvertibleError(causes(error)) from None
+
+
+def _convert(source: ScaledObject, inventory: Inventory, options: Options, notes: Notes) -> dict[str, Any]:
+    target = source.spec.scale_target_ref
+    name = name_for(source.metadata, notes)
+    context = Context(name, source.metadata.namespace, target, inventory, options.keda_namespace, notes)
+    triggers = {f"triggers[{number}]": trigger for number, trigger in enumerate(source.spec.triggers)}
+    reference = {"apiVersion": target.api_version, "kind": target.kind, "name": target.name}
+    spec = {
+        "mode": "Advise",
+        "scaleTargetRef": {key: value for key, value in reference.items() if value},
+        "drainTime": options.drain_time,
+        "redis": redis_fields(context, triggers, options.group),
+        **replica_fields(source.spec, triggers, notes),
+    }
+    report_dropped(source.spec, triggers, notes)
+    try:
+        parse_spec(spec)
+    except ValidationError as error:
+        raise NotConvertibleError(f"the QueueScaler would not be valid: {causes(error)}") from None
+    return {
+        "apiVersion": API_VERSION,
+        "kind": KIND,
+        "metadata": metadata_fields(context, source.metadata),
+        "spec": spec,
+    }
