@@ -111,6 +111,12 @@ def test_bad_options(options):
     assert (result.exit_code, result.stdout) == (2, "")
 
 
+def test_a_misspelt_kind_is_not_passed_over():
+    result = run(scaled_object() | {"apiVersion": "keda.sh/v1alpha1", "kind": "scaledobject"})
+    assert result.exit_code == 1
+    assert "its kind must be ScaledObject" in result.stderr
+
+
 def test_an_input_with_no_scaledobject():
     result = run(deployment())
     assert (result.exit_code, result.stderr) == (2, "error: the input has nothing of kind ScaledObject\n")

@@ -65,6 +65,16 @@ CASES = {
         [authentication("address"), secret(address="redis://:pw@a.x:1")],
         {"urlFrom": key("address")},
     ),
+    "a Secret with placeholders": (
+        authenticated(),
+        [authentication("address"), named("Secret", "redis", data={"address": "<fill>x"})],
+        {"hostFrom": key("address")},
+    ),
+    "an encrypted Secret": (
+        authenticated(),
+        [authentication("address"), secret(address="ENC[a,b]") | {"sops": {}}],
+        {"hostFrom": key("address")},
+    ),
     "both in a Secret": (
         authenticated(),
         [authentication("host", "port")],

@@ -38,7 +38,7 @@ def convert_all(objects: Sequence[dict[str, Any]], options: Options) -> Iterator
     seen: dict[Identity, dict[str, Any]] = {}
     for found in objects:
         source, notes = Identity.of(found), Notes()
-        if source.kind not in ("ScaledObject", "ScaledJob") or seen.get(source) == found:
+        if not _scales(found) or seen.get(source) == found:
             continue
         try:
             if seen.setdefault(source, found) is not found and source.name:
@@ -48,9 +48,18 @@ def convert_all(objects: Sequence[dict[str, Any]], options: Options) -> Iterator
             yield Refused(source, str(error))
 
 
+def _scales(found: dict[str, Any]) -> bool:
+    """One of KEDA's objects that has triggers counts whatever its kind, so that a typo there does not hide it."""
+    has_triggers = isinstance(found.get("spec"), dict) and "triggers" in found["spec"]
+    is_kedas = str(found.get("apiVersion")).startswith("keda.")
+    return found.get("kind") in ("ScaledObject", "ScaledJob") or (is_kedas and has_triggers)
+
+
 def _parse(found: dict[str, Any]) -> ScaledObject:
-    if found["kind"] == "ScaledJob":
+    if found.get("kind") == "ScaledJob":
         raise NotConvertibleError("QueueScaler scales long-running workers, and starts no Jobs.")
+    if found.get("kind") != "ScaledObject":
+        raise NotConvertibleError("its kind must be ScaledObject.")
     if str(found.get("apiVersion")).startswith("keda.k8s.io/"):
         raise NotConvertibleError("it is for KEDA 1, whose fields mean other things. Only keda.sh objects are read.")
     try:

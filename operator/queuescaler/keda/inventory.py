@@ -52,7 +52,15 @@ class Inventory:
         """Of a Secret or a ConfigMap. None if it is not in the input."""
         if wanted.kind == "ConfigMap" and (config := self.find(ConfigMap, wanted)):
             return {key: (value or "").strip() for key, value in config.data.items()}
-        if wanted.kind == "Secret" and (secret := self.find(Secret, wanted)):
+        if wanted.kind == "Secret" and (secret := self._readable_secret(wanted)):
             decoded = {key: (value or b"").decode(errors="replace") for key, value in secret.data.items()}
             return {key: (value or "").strip() for key, value in (decoded | secret.string_data).items()}
         return None
+
+    def _readable_secret(self, wanted: Identity) -> Secret | None:
+        """A Secret in a repository often holds placeholders or ciphertext, and then says nothing of the real one."""
+        try:
+            secret = self.find(Secret, wanted)
+        except NotConvertibleError:
+            return None
+        return None if secret and "sops" in secret.others else secret
