@@ -1,6 +1,6 @@
 """What really happened, which the autoscaler can't see."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(slots=True)
@@ -11,6 +11,7 @@ class Ledger:
     waits: list[float] | None = None  # each one, if asked for; otherwise memory does not grow with the run
     begun: int = 0
     late: int = 0
+    late_by_drain_time: dict[float, int] = field(default_factory=dict)  # for any others that it should judge by
     total_wait: float = 0.0
     longest_wait: float = 0.0
     succeeded: int = 0
@@ -24,6 +25,8 @@ class Ledger:
     def record_wait(self, seconds: float) -> None:
         self.begun += 1
         self.late += seconds > self.drain_time
+        for drain_time in self.late_by_drain_time:
+            self.late_by_drain_time[drain_time] += seconds > drain_time
         self.total_wait += seconds
         if seconds > self.longest_wait:
             self.longest_wait = seconds

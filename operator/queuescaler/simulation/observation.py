@@ -22,12 +22,12 @@ def reading_of(stream: Stream, deliveries: Deliveries, now: float, *, overrun: b
     ]
     held, buffered, buffered_age = deliveries.update(EPOCH + now, pending)
     return Reading(
-        waiting=len(stream.waiting),
+        waiting=stream.lag,
         in_flight=len(pending),
         oldest_age=now - stream.waiting[0].arrived_at if stream.waiting else None,
         arrived=stream.added,
         # Redis does not count acknowledgements. So a NOACK read, or a trim that left no proof, passes for one.
-        completed=stream.added - len(stream.waiting) - len(pending) - stream.trimmed_with_proof,
+        completed=stream.added - stream.lag - len(pending) - stream.trimmed_with_proof,
         lost=stream.trimmed_with_proof,
         held=held,
         buffered=buffered,

@@ -33,7 +33,7 @@ class Keda:
         active_at = world.now
 
         def length() -> int:
-            return len(world.stream.waiting) + self.counts_pending * len(world.stream.pending)
+            return world.stream.lag + self.counts_pending * len(world.stream.pending)
 
         def poll() -> None:
             nonlocal active_at

@@ -1,13 +1,14 @@
 """QueueScaler in the world: it samples, asks the real core, and applies the answer."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from queuescaler.scaling.decision import Decision, Estimates
 from queuescaler.scaling.sample import Sample
 from queuescaler.scaling.settings import Settings
 from queuescaler.simulation.core import Core
 from queuescaler.simulation.hpa import SYNC_SECONDS, within_tolerance
+from queuescaler.simulation.idle import IdleSkippingCore
 from queuescaler.simulation.world import World
 
 
@@ -17,13 +18,17 @@ class QueueScaler:
     interval: float = 2.0
     through_hpa: bool = True  # most scale-downs then wait for the HPA's next sync
     on_decision: Callable[[Sample, Decision], None] | None = None
+    scheduled: Callable[[float], int] | None = None  # the schedules' floor at a time
+    skips_idle_time: bool = False
 
     def attach(self, world: World, settings: Settings) -> None:
-        core = Core(self.hints)
+        core = IdleSkippingCore(self.hints) if self.skips_idle_time else Core(self.hints)
         desired = world.replicas
 
         def turn() -> None:
-            nonlocal desired
+            nonlocal desired, settings
+            if self.scheduled and (floor := self.scheduled(world.now)) != settings.scheduled:
+                settings = replace(settings, scheduled=floor)
             sample = Sample(world.now, world.reading(), world.fleet())
             decision = core.decide(settings, sample)
             desired = decision.replicas

@@ -35,6 +35,11 @@ class Stream:
         self.pending: dict[int, Entry] = {}  # by sequence, in that order
         self.added = self.trimmed = self.trimmed_with_proof = 0
 
+    @property
+    def lag(self) -> int:
+        """How many entries wait."""
+        return len(self.waiting)
+
     def add(self, now: float, size: float) -> None:
         self.added += 1
         self.waiting.append(Entry(self.added, now, size))

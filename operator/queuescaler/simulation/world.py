@@ -1,7 +1,7 @@
 """Joins the parts, and moves time from one event to the next."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -22,12 +22,19 @@ _NEVER = Message(math.inf)
 
 class World:
     def __init__(
-        self, behaviour: Behaviour, *, replicas: int, drain_time: float, seed: int, keep_waits: bool = False
+        self,
+        behaviour: Behaviour,
+        *,
+        replicas: int,
+        drain_time: float,
+        seed: int,
+        keep_waits: bool = False,
+        new_stream: Callable[[Behaviour], Stream] = Stream,
     ) -> None:
         self.behaviour = behaviour = replace(behaviour)  # a copy, which the parts share and `change` alters
         self.timers = Timers()
         self.ledger = Ledger(drain_time, [] if keep_waits else None)
-        self.stream = Stream(behaviour)
+        self.stream = new_stream(behaviour)
         self._downstream = Downstream(behaviour, self.timers)
         self._workers = Workers(behaviour, self.timers, self.stream, self._downstream, self.ledger, seed)
         self.cluster = Cluster(behaviour, self.timers, self._workers, self.ledger, seed)

@@ -1,0 +1,69 @@
+"""Spares the core the samples of a long idle stretch, without changing a decision.
+
+Once every delay has run out, all that still changes in the state is how the empty intervals are grouped in the
+average of arrivals, and that goes round in a cycle. Whole cycles can be left out if the core's clock stops for them.
+"""
+
+from dataclasses import replace
+
+from queuescaler.scaling.decision import Decision, Estimates
+from queuescaler.scaling.estimate.arrivals import Arrivals
+from queuescaler.scaling.sample import Reading, Sample
+from queuescaler.scaling.settings import RETRY_SECONDS, Settings
+from queuescaler.simulation.core import Core
+
+MAX_CYCLE_SAMPLES = 4096
+
+
+class IdleSkippingCore:
+    """For samples that are evenly spaced in time."""
+
+    def __init__(self, hints: Estimates | None = None) -> None:
+        self._core = Core(hints)
+        self._last: tuple[Settings, Sample, Decision] | None = None  # the last that the core was asked about
+        self._idle_since = self._stopped_seconds = 0.0
+        self._seen: dict[Arrivals, int] = {}
+        self._cycle = 0  # samples; 0 until the state has repeated itself
+        self._skipped, self._skipped_until = 0, 0.0
+
+    def decide(self, settings: Settings, sample: Sample) -> Decision:
+        if not (self._last and settings is self._last[0] and _still_idle(self._last[1], sample)):
+            self._catch_up()
+            self._idle_since = sample.time
+        elif self._cycle:
+            self._skipped, self._skipped_until = self._skipped + 1, sample.time
+            return self._last[2]
+        decision = self._ask(settings, sample, sample.time)
+        self._last = settings, sample, decision
+        delay = max(settings.scale_down_delay or 0, decision.estimates.startup or 0)
+        if sample.time - self._idle_since > RETRY_SECONDS + 2 * delay:
+            self._look_for_a_cycle()
+        return decision
+
+    def _ask(self, settings: Settings, sample: Sample, time: float) -> Decision:
+        return self._core.decide(settings, replace(sample, time=time - self._stopped_seconds))
+
+    def _look_for_a_cycle(self) -> None:
+        if len(self._seen) == MAX_CYCLE_SAMPLES:
+            self._seen.clear()
+        count = len(self._seen)
+        self._cycle = count - self._seen.setdefault(self._core.state.arrivals, count)
+
+    def _catch_up(self) -> None:
+        """Plays the part of a cycle that had passed when the stretch ended."""
+        if self._last and self._skipped:
+            settings, sample, _ = self._last
+            interval = (self._skipped_until - sample.time) / self._skipped
+            left_out = self._skipped - self._skipped % self._cycle
+            self._stopped_seconds += left_out * interval
+            for number in range(left_out + 1, self._skipped + 1):
+                self._ask(settings, sample, sample.time + number * interval)
+        self._seen.clear()
+        self._cycle = self._skipped = 0
+
+
+def _still_idle(before: Sample, after: Sample) -> bool:
+    queue, fleet = after.queue, after.fleet
+    if not isinstance(queue, Reading) or queue.waiting or queue.in_flight or fleet.ready != fleet.replicas:
+        return False
+    return queue == before.queue and fleet.pods == before.fleet.pods
