@@ -1,1 +1,4 @@
-"""Plays past traffic against simulated pods."""
+"""Plays past traffic against simulated pods.
+
+`from_streams.py` and `from_recording.py` each give a `History`. `compare.py` plays it, and `report.py` prints it.
+"""

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from queuescaler import __version__
-from queuescaler.cli import dead_letters, explain, from_keda, inspect, operator, plan, replay, run, watch
+from queuescaler.cli import backtest, dead_letters, explain, from_keda, inspect, operator, plan, replay, run, watch
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -12,6 +12,7 @@ for command in (
     plan.plan,
     watch.watch,
     replay.replay,
+    backtest.backtest,
     run.run,
     explain.explain,
     from_keda.from_keda,

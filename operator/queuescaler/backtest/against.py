@@ -1,0 +1,105 @@
+"""From the user's ScaledObject to a model of it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from queuescaler.backtest import keda_manifest as keda
+from queuescaler.backtest.errors import BacktestError
+from queuescaler.resource.durations import show
+from queuescaler.simulation.hpa_behavior import SCALE_DOWN, SCALE_UP, Policy, Rules
+from queuescaler.simulation.scaled_object import Metric, ScaledObject, Trigger
+
+
+class Against(NamedTuple):
+    spec: keda.ScaledObjectSpec
+    triggers: list[keda.StreamsTrigger]
+    not_modelled: list[str]
+
+    def model(self, shares: Mapping[str, float]) -> ScaledObject:
+        """`shares` are each stream's part of the messages. Where they are not known, the streams count as equal."""
+        spec, behavior = self.spec, self.spec.advanced.horizontal_pod_autoscaler_config.behavior
+        equal = 1 / len({trigger.metadata.stream for trigger in self.triggers})
+        return ScaledObject(
+            tuple(_trigger(each, shares.get(each.metadata.stream, equal)) for each in self.triggers),
+            spec.polling_interval,
+            spec.cooldown_period,
+            spec.min_replica_count,
+            spec.max_replica_count,
+            spec.idle_replica_count,
+            _rules(behavior.scale_up, SCALE_UP),
+            _rules(behavior.scale_down, SCALE_DOWN),
+        )
+
+    def assumptions(self, streams: Sequence[str]) -> Iterator[str]:
+        model = self.model({})
+        thresholds = dict.fromkeys(f"{trigger.metric} {trigger.threshold}" for trigger in model.triggers)
+        yield (
+            f"KEDA is a model of the ScaledObject: {', '.join(thresholds)}, {model.min_replicas} to "
+            f"{model.max_replicas} pods, polling every {show(model.polling_interval)}, a cooldown of "
+            f"{show(model.cooldown_period)} and a scale-down window of {show(model.scale_down.window)}."
+        )
+        metrics = {trigger.metric for trigger in model.triggers}
+        if Metric.LENGTH in metrics:
+            yield "For streamLength, the workers delete what they finish."
+        if Metric.PENDING in metrics:
+            yield "pendingEntriesCount sees only what pods hold: nothing with no pods, and more if yours prefetch."
+        if len(streams) > 1:
+            yield "Each trigger sees its stream's overall share of the one backlog."
+        if others := sorted({trigger.metadata.stream for trigger in self.triggers} - set(streams)):
+            yield f"The manifest does not name {', '.join(map(repr, others))}; its own traffic is played in that place."
+        if self.not_modelled:
+            yield f"Not modelled: {', '.join(self.not_modelled)}."
+
+
+def find_scaled_object(objects: Sequence[dict[str, Any]], target: str) -> Against:
+    """The only one, or else the one that scales `target`. Raises BacktestError, or pydantic's ValidationError."""
+    found = [each for each in objects if each.get("kind") == "ScaledObject"]
+    if not found:
+        raise BacktestError("it has nothing of kind ScaledObject")
+    chosen = [each for each in found if len(found) == 1 or _field(each, "spec", "scaleTargetRef", "name") == target]
+    if len(chosen) != 1:
+        raise BacktestError(f"{len(chosen)} of its {len(found)} ScaledObjects scale {target!r}; give a file with one")
+    spec = keda.ScaledObjectSpec.model_validate(chosen[0].get("spec"))
+    ours = [each for each in spec.triggers if str(each.get("type")).endswith("-streams")]
+    if not ours:
+        raise BacktestError("its ScaledObject has no Redis Streams trigger, and only those are modelled")
+    not_modelled = [f"the {each.get('type')!r} trigger" for each in spec.triggers if each not in ours]
+    annotations = _field(chosen[0], "metadata", "annotations")
+    settings = {
+        "scalingModifiers": spec.advanced.scaling_modifiers,
+        "fallback": spec.fallback,
+        "initialCooldownPeriod": spec.initial_cooldown_period,
+        "useCachedMetrics": any(each.get("useCachedMetrics") for each in ours),
+        "the pause": isinstance(annotations, dict) and any("keda.sh/paused" in str(key) for key in annotations),
+    }
+    not_modelled += [name for name, is_set in settings.items() if is_set]
+    return Against(spec, [keda.StreamsTrigger.model_validate(each) for each in ours], not_modelled)
+
+
+def _field(value: Any, *path: str) -> Any:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _trigger(trigger: keda.StreamsTrigger, share: float) -> Trigger:
+    """KEDA chooses the metric by whether there is a group, whichever thresholds are given."""
+    metadata = trigger.metadata
+    if not metadata.consumer_group:
+        metric, threshold = Metric.LENGTH, metadata.stream_length
+    elif metadata.lag_count:
+        metric, threshold = Metric.LAG, metadata.lag_count
+    else:
+        metric, threshold = Metric.PENDING, metadata.pending_entries_count
+    return Trigger(metric, threshold, metadata.activation_lag_count, trigger.metric_type == "AverageValue", share)
+
+
+def _rules(given: keda.Rules, default: Rules) -> Rules:
+    return replace(
+        default,
+        window=default.window if given.stabilization_window_seconds is None else given.stabilization_window_seconds,
+        policies=tuple(Policy(p.type, p.value, p.period_seconds) for p in given.policies) or default.policies,
+        select=given.select_policy,
+        tolerance=default.tolerance if given.tolerance is None else given.tolerance,
+    )

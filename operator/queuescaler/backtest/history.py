@@ -1,0 +1,52 @@
+"""The traffic to play: when each message arrived, and how large a job it is taken to be."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from random import Random
+from typing import NamedTuple
+
+from queuescaler.backtest.spool import Spool
+
+JOB_SPREAD = 0.5  # σ of the logarithm of the jobs' lengths, which Redis does not record
+
+
+class Cut(NamedTuple):
+    """A stretch that was not recorded, and is left out."""
+
+    at: float  # on the source's clock, less all that was left out before
+    total: float  # seconds left out, with the earlier cuts
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    name: str
+    is_unix_time: bool = True
+    cuts: Sequence[Cut] = ()
+    shares: Mapping[str, float] = field(default_factory=dict)  # of the messages, by stream, where that is known
+    replicas: int | None = None  # at the first message, where that is known
+    warnings: Sequence[str] = ()
+
+
+class History:
+    """Its times are seconds from the first message."""
+
+    def __init__(self, times: Iterable[float], source: Source) -> None:
+        """`times` are in order, on the source's clock. There is at least one."""
+        self.source = source
+        rest, random = iter(times), Random("job sizes")  # the same jobs for every row, and in every run
+        self._origin = origin = next(rest)
+        self._times = Spool(time - origin for time in chain([origin], rest))
+        self.count, self.seconds = len(self._times), self._times[-1]
+        self._sizes = Spool(math.exp(random.gauss(-(JOB_SPREAD**2) / 2, JOB_SPREAD)) for _ in range(self.count))
+
+    def messages(self, skip: int = 0) -> Iterator[tuple[float, float]]:
+        """Each arrival, and its job's length as a multiple of the mean."""
+        return zip(self._times.read(skip), self._sizes.read(skip), strict=True)
+
+    def source_time(self, seconds: float) -> float:
+        time, cuts = self._origin + seconds, self.source.cuts
+        passed = bisect_right(cuts, time, key=lambda cut: cut.at)
+        return time + (cuts[passed - 1].total if passed else 0)

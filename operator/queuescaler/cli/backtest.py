@@ -1,0 +1,169 @@
+import asyncio
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, TextIO
+
+import typer
+from pydantic import ValidationError
+
+from queuescaler.backtest import report
+from queuescaler.backtest.against import Against, find_scaled_object
+from queuescaler.backtest.compare import compare
+from queuescaler.backtest.errors import BacktestError
+from queuescaler.backtest.from_recording import read_recording
+from queuescaler.backtest.history import History
+from queuescaler.backtest.learning import Learned, Learner
+from queuescaler.backtest.workers import Flags, Workers, choose_workers, leaves_something_to_learn
+from queuescaler.cli import replay
+from queuescaler.cli.common import duration, fail, problems_in
+from queuescaler.cli.manifests import FileOption, NameOption, read_manifest, read_objects
+from queuescaler.resource.spec import MOST_REPLICAS, Spec
+from queuescaler.runtime.loop import settings_for
+from queuescaler.scaling.sample import UnmeasurableError
+
+WEEK = 168 * 3600.0
+BAR_STEPS = 1000
+
+
+def _up_to_a_week(text: str) -> float:
+    if (seconds := duration(text)) > WEEK:
+        raise typer.BadParameter("must be at most 168h")
+    return seconds
+
+
+def backtest(
+    file: FileOption,
+    recording: Annotated[
+        typer.FileText | None,
+        typer.Option(encoding="utf-8-sig", help="Take the traffic from this recording, and not from Redis."),
+    ] = None,
+    job_duration: Annotated[
+        float | None, typer.Option(parser=_up_to_a_week, metavar="DURATION", help="How long one message takes.")
+    ] = None,
+    startup_time: Annotated[
+        float | None, typer.Option(parser=_up_to_a_week, metavar="DURATION", help="How long a pod takes to start.")
+    ] = None,
+    concurrency: Annotated[
+        int | None, typer.Option(min=1, max=1_000_000, help="How many messages one pod works on at once.")
+    ] = None,
+    drain_time: Annotated[
+        str | None, typer.Option(metavar="DURATIONS", help="Promises to try in place of the manifest's: 10s,1m,10m.")
+    ] = None,
+    against: Annotated[
+        Path | None, typer.Option(help="Also play a model of the KEDA ScaledObject in this file.")
+    ] = None,
+    last: Annotated[
+        float, typer.Option(parser=duration, metavar="DURATION", help="How much to play, up to the newest message.")
+    ] = "168h",  # type: ignore[assignment]
+    start_replicas: Annotated[
+        int | None,
+        typer.Option(min=0, max=MOST_REPLICAS, help="The pods at first. By default, the recording's or minReplicas."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, and the assumptions on standard error.")] = False,
+    plot: Annotated[
+        Path | None, typer.Option(help="Also draw the replicas and waits, to a .png, .svg or .pdf file.")
+    ] = None,
+    name: NameOption = None,
+) -> None:
+    """Play your past traffic against simulated pods, and show the late share and the pod-hours. It only reads.
+
+    QUEUESCALER_REDIS_URL, if set, replaces the manifest's address, user and password.
+
+    \b
+    Example:
+      queuescaler backtest -f emails.yaml --job-duration 2s --startup-time 20s --against keda.yaml
+    """
+    spec, flags = read_manifest(file, name).spec, Flags(job_duration, concurrency, startup_time)
+    drain_times = [] if drain_time is None else _drain_times(drain_time)
+    keda = _read_scaled_object(against, spec) if against else None
+    if plot:
+        _check_plot(plot)
+    try:
+        history, workers = _recorded(recording, spec, flags, last) if recording else _in_redis(spec, flags, last)
+    except (BacktestError, UnmeasurableError) as error:
+        fail(str(error))
+    except OSError as error:
+        fail(f"the traffic could not be copied to a temporary file: {error.strerror}. TMPDIR says where that goes.")
+    for warning in history.source.warnings:
+        typer.echo(f"warning: {warning}", err=True)
+    with _progress_bar("Simulating") as progress:
+        comparison = compare(
+            history,
+            spec,
+            workers.behaviour(),
+            drain_times=drain_times,
+            against=keda.model(history.source.shares) if keda else None,
+            start_replicas=start_replicas,
+            progress=progress,
+        )
+
+    assumptions = list(report.assumptions(comparison, history, spec, workers))
+    if keda:
+        assumptions += keda.assumptions([stream for stream, _ in spec.redis.groups()])
+    typer.echo(report.heading(history) + "\n", err=as_json)
+    typer.echo(report.as_json(comparison, with_drain_times=bool(drain_times)) if as_json else report.table(comparison))
+    typer.echo("\n" + report.as_list(assumptions), err=as_json)
+    if plot:
+        from queuescaler.cli.plot import draw_backtest
+
+        draw_backtest(comparison, plot)
+
+
+def _in_redis(spec: Spec, flags: Flags, seconds: float) -> tuple[History, Workers]:
+    from queuescaler.backtest.from_streams import read_streams
+    from queuescaler.cli.environment import sampler_for
+
+    workers = choose_workers(flags, spec, Learned())  # first, so that Redis is not read for nothing
+
+    async def read() -> History:
+        endpoint = await sampler_for(spec.redis)._locate()
+        with _progress_bar("Reading") as progress:
+            return await read_streams(endpoint, [stream for stream, _ in spec.redis.groups()], seconds, progress)
+
+    return asyncio.run(read()), workers
+
+
+def _recorded(file: TextIO, spec: Spec, flags: Flags, seconds: float) -> tuple[History, Workers]:
+    learner = Learner(settings_for(spec))
+    with typer.progressbar(
+        replay._read(file), label="Reading", file=sys.stderr, show_pos=True, update_min_steps=500
+    ) as samples:
+        history = read_recording(learner.watch(samples) if leaves_something_to_learn(flags, spec) else samples, seconds)
+    return history, choose_workers(flags, spec, learner.learned())
+
+
+def _drain_times(text: str) -> list[float]:
+    try:
+        seconds = [duration(part.strip()) for part in text.split(",")]
+    except typer.BadParameter as error:
+        fail(f"--drain-time: each {error.message}")
+    if not all(1 <= each <= WEEK for each in seconds):
+        fail("--drain-time: each must be from 1s to 168h")
+    return list(dict.fromkeys(seconds))
+
+
+def _read_scaled_object(path: Path, spec: Spec) -> Against:
+    try:
+        return find_scaled_object(read_objects(path), spec.scale_target_ref.name)
+    except BacktestError as error:
+        fail(f"{path}: {error}")
+    except ValidationError as error:
+        fail(f"{path}: in the ScaledObject,\n  " + "\n  ".join(problems_in(error)))
+
+
+def _check_plot(path: Path) -> None:
+    if not find_spec("matplotlib"):
+        fail("--plot needs matplotlib: install QueueScaler with its [plot] extra")
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        fail("--plot must end in .png, .svg or .pdf")
+
+
+@contextmanager
+def _progress_bar(label: str) -> Iterator[Callable[[float], None]]:
+    """Gives a function that takes the share done."""
+    with typer.progressbar(length=BAR_STEPS, label=label, file=sys.stderr) as bar:
+        yield lambda share: bar.update(int(BAR_STEPS * share) - bar.pos)
+        bar.update(BAR_STEPS - bar.pos)
