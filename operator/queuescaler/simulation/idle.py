@@ -2,6 +2,7 @@
 
 Once every delay has run out, all that still changes in the state is how the empty intervals are grouped in the
 average of arrivals, and that goes round in a cycle. Whole cycles can be left out if the core's clock stops for them.
+The core's account of waits and cost stops too, so take those from the world.
 """
 
 from dataclasses import replace
