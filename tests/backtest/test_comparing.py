@@ -125,6 +125,15 @@ def test_messages_that_keda_never_wakes_for_are_late_and_add_no_long_tail(backte
     assert span_of(result) < 35
 
 
+def test_a_scaled_object_that_falls_behind_adds_no_long_tail(backtest, arrive, against):
+    arrive(PEAK)
+
+    result = backtest("--json", *against(scaled_object(minReplicaCount=1, maxReplicaCount=1)))
+
+    assert result.json["results"][2]["latePercent"] > 80
+    assert span_of(result) == pytest.approx(1.1 * (399 + 30), abs=2)
+
+
 @pytest.mark.parametrize(
     ("metadata", "trigger"),
     [

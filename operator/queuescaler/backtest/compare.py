@@ -17,7 +17,8 @@ from queuescaler.simulation.queue_scaler import QueueScaler
 from queuescaler.simulation.scaled_object import ScaledObject
 
 POINTS = 500  # in a trace, while messages arrive
-KEDA_OVERTIME_SECONDS = 3600.0  # past the last deadline: a threshold that never keeps up must not stretch every row
+# A ScaledObject that never keeps up must not stretch every row. Past the last deadline, it gets the less of these.
+KEDA_OVERTIME_SECONDS, KEDA_OVERTIME_SHARE = 3600.0, 0.1
 
 
 def compare(
@@ -64,8 +65,8 @@ def _times(traffic_seconds: float) -> Iterator[float]:
 
 def _may_yet_finish(run: Run, last_deadline: float) -> bool:
     """With no pods it may sleep for ever, as it does below activationLagCount."""
-    world = run.world
-    return run.unfinished > 0 and world.now <= last_deadline + (KEDA_OVERTIME_SECONDS if world.replicas else 0)
+    overtime = min(KEDA_OVERTIME_SECONDS, KEDA_OVERTIME_SHARE * last_deadline) if run.world.replicas else 0
+    return run.unfinished > 0 and run.world.now <= last_deadline + overtime
 
 
 def _our_run(history: History, spec: Spec, behaviour: Behaviour, start: int, drain_time: float) -> Run:
