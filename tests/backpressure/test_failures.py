@@ -56,6 +56,17 @@ def test_a_worker_that_can_hold_no_more_retries_without_waiting_for_the_budget()
     assert (taken, failures.full) == (101 + 1, False), "until there is room, and one that the second has earned"
 
 
+@pytest.mark.parametrize(("cause", "open_after_a_minute"), [(Cause.OUR_TIMEOUT, True), (Cause.UNKNOWN, False)])
+def test_calls_that_time_out_are_waited_for_as_an_outage(cause, open_after_a_minute):
+    failures = Failures(Retries(), 0)
+    for _ in range(3):
+        failures.keep(call(), cause, 0)
+
+    failures.breaker.note_nothing_new(60)
+
+    assert failures.breaker.open is open_after_a_minute
+
+
 class OperationalError(Exception):
     """As every DB-API driver has one."""
 

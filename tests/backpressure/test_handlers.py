@@ -40,6 +40,29 @@ async def test_a_lambda_before_a_coroutine_function_is_awaited(server, redis):
         assert await asyncio.wait_for(done.get(), 60) == sent
 
 
+async def fails_in_a_task_group(message):
+    async def child():
+        raise ValueError
+
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(child())
+
+
+async def cancels_itself(message):
+    asyncio.current_task().cancel()
+    await asyncio.sleep(1)
+
+
+@pytest.mark.parametrize("handler", [fails_in_a_task_group, cancels_itself])
+async def test_a_cancellation_within_a_handler_is_an_ordinary_failure(server, redis, handler):
+    add(server.client, 1)
+
+    async with working(redis, handler, retries=Retries(attempts=2, first_delay=0.01)):
+        ((_, letter),) = await eventually(lambda: server.client.xrange(DEAD), "the dead letter")
+
+    assert letter[b"_attempts"] == b"2"
+
+
 def wait_for_renewals(client, stream="jobs"):
     """Blocks until the only pending entry has been renewed twice."""
     idles = []

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from queuescaler.backpressure import Batches, Retries
+from queuescaler.backpressure import Batches, Retries, failures
 from tests.backpressure.conftest import DEAD, QUICK, pending, working
 from tests.support.command import queuescaler
 from tests.support.local_run import running
@@ -42,18 +42,18 @@ def test_an_outage_costs_no_message_and_adds_no_worker(server, tmp_path, outage_
         client.set("down", 1)
         began = time.time()
         send(outage_messages)
-        ended, held, failures = time.time(), pending(client), client.llen("failed")
+        ended, held, failed = time.time(), pending(client), client.llen("failed")
         client.delete("down")
         wait_for(lambda: client.scard("handled") == client.xlen("jobs") or client.exists(DEAD), "every message")
 
     samples = [json.loads(line) for line in (tmp_path / "samples").read_text().splitlines()]
     during = [each for each in samples if began < each["time"] < ended]
     resumed = next(each["time"] for each in samples if each["completed"] > during[-1]["completed"])
-    print(f"RESULT {failures} calls failed, {held} messages were held, and work resumed after {resumed - ended:.1f} s")
+    print(f"RESULT {failed} calls failed, {held} messages were held, and work resumed after {resumed - ended:.1f} s")
     assert not client.exists(DEAD)
     assert {each["replicas"] for each in during} == {4}
     assert held < 0.6 * outage_messages
-    assert failures < 4 * (30 + ended - began), "about a probe a second from each"
+    assert failed < 4 * (30 + ended - began), "about a probe a second from each"
     assert "WorkersStalled" in queuescaler("replay", "-f", tmp_path / "scaler.yaml", tmp_path / "samples").stdout
 
 
@@ -97,6 +97,21 @@ async def test_a_run_of_bad_messages_is_got_through_and_given_up(server, redis, 
         await eventually(lambda: server.client.xlen(DEAD) == 15 and not pending(server.client), "the dead letters")
 
     assert len(done) == good_ones
+
+
+@pytest.mark.slow
+async def test_a_worker_that_is_paused_and_can_hold_no_more_gets_going_again(server, redis, monkeypatch):
+    monkeypatch.setattr(failures, "MAX_BYTES", 2500)
+    done = []
+
+    async def handle(message):
+        done.append(int(message.fields[b"body"]))
+
+    add(server.client, 3, body=b"x" * 1000)
+    add(server.client, 20, body=b"1")
+
+    async with working(redis, handle, retries=QUICK):
+        await eventually(lambda: len(done) == 20 and server.client.xlen(DEAD) == 3, "all to be dealt with")
 
 
 async def test_a_lone_message_is_not_given_up_for_a_connection_error_until_another_succeeds(server, redis):

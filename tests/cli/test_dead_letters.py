@@ -5,7 +5,7 @@ import pytest
 from redis.asyncio import Redis
 
 from queuescaler.backpressure import Retries
-from queuescaler.backpressure.dead_letters import DeadLetters, Retry
+from queuescaler.backpressure.dead_letters import DeadLetters, Redelivery
 from queuescaler.backpressure.link import Link
 from tests.backpressure.conftest import DEAD, pending, working
 from tests.support.command import queuescaler
@@ -17,9 +17,9 @@ WIDE = {b"field %d" % number: b"\xff" for number in range(4000)}
 WITH_OUR_NAMES = {b"_id": b"mine", b"_error": b"also mine", b"_own_id": b"and this", b"_owner": b"me"}
 
 
-def handle_all(server, until, handler):
+def handle_all(server, until, handler, **options):
     async def run():
-        async with Redis.from_url(server.url) as redis, working(redis, handler, retries=Retries(attempts=1)):
+        async with Redis.from_url(server.url) as redis, working(redis, handler, retries=Retries(attempts=1), **options):
             await eventually(until, "the worker")
 
     asyncio.run(run())
@@ -34,13 +34,13 @@ def give_up_on(server, fields):
     return entry_id
 
 
-def received(server):
+def received(server, **options):
     messages = []
 
     async def note(message):
         messages.append((message.fields, message.attempt))
 
-    handle_all(server, lambda: messages and not pending(server.client), note)
+    handle_all(server, lambda: messages and not pending(server.client), note, **options)
     return messages
 
 
@@ -102,8 +102,19 @@ def test_a_retry_whose_answer_was_lost_doubles_nothing_when_it_is_repeated(serve
             (letter,) = [each async for each in store.letters()]
             return [await store.retry(letter), await store.retry(letter)]
 
-    assert asyncio.run(twice()) == [Retry.RETRIED, Retry.GONE]
+    assert asyncio.run(twice()) == [Redelivery.SENT_BACK, Redelivery.GONE]
     assert received(server) == [(fields, 1)]
+
+
+def test_an_old_entry_that_is_sent_back_does_not_expire(server):
+    server.client.xadd("jobs", {"n": 1}, id="1600000000000-0")
+    server.client.xadd(DEAD, {"n": 1, "_id": "1600000000000-0", "_group": "workers"})
+    for group in ("workers", "audit"):
+        create(server.client, group=group, start="$")
+
+    run("retry", server)
+
+    assert received(server, expire_after=60) == [({b"n": b"1"}, 1)]
 
 
 def test_one_letter_can_be_chosen(server):

@@ -17,7 +17,7 @@ MAX_SENDS_PER_LOOK = 500
 FRESH_FOR, FULL_FOR = 0.25, 0.02  # seconds for which a look is believed, if it showed room and if it didn't
 RATE_SPAN = 1.0  # seconds over which the drain rate is measured
 ROOM_TO_RETURN_TO = 0.1  # of the bound
-SOONEST_RETRY, LATEST_RETRY = 1.0, 30.0
+SOONEST_RETRY, LATEST_RETRY = 1.0, 30.0  # seconds, before the jitter
 
 
 class Priority(Enum):

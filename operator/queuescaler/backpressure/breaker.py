@@ -19,13 +19,15 @@ _DATA_ERRORS = (ValueError, LookupError, TypeError, AttributeError, ArithmeticEr
 class Cause(Enum):
     """What an error's type suggests. It sets the pace, and never overrules what other messages show."""
 
-    CONNECTION = 1.0, 10.0, 900.0
-    UNKNOWN = 1.0, 10.0, 10.0
-    DATA = 0.2, 0.2, 5.0
+    CONNECTION = 1.0, 10.0, 900.0, True
+    OUR_TIMEOUT = 1.0, 10.0, 900.0, False
+    UNKNOWN = 1.0, 10.0, 10.0, False
+    DATA = 0.2, 0.2, 5.0, False
 
-    def __init__(self, probe_every: float, new_message_every: float, patience: float) -> None:
+    def __init__(self, probe_every: float, new_message_every: float, patience: float, one_is_a_sign: bool) -> None:
         self.probe_every, self.new_message_every = probe_every, new_message_every  # seconds, at the slowest
         self.patience = patience  # seconds with no new message to try, after which the old ones are taken to be bad
+        self.one_is_a_sign = one_is_a_sign  # a single message that fails so may mean an outage
 
     @classmethod
     def of(cls, error: BaseException) -> "Cause":
@@ -69,7 +71,7 @@ class Breaker:
             return False
         if self.open or sum(self._failed) >= NEARLY_ALL:
             return True
-        suspicious = self._streak > 1 or self._cause is Cause.CONNECTION
+        suspicious = self._streak > 1 or self._cause.one_is_a_sign
         return last_attempt and suspicious and self._succeeded_at < first_failed_at
 
     def seconds_until_probe(self, now: float) -> float:

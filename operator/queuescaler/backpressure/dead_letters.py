@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from enum import Enum
 from typing import Any, NamedTuple
 
-from queuescaler.backpressure.keys import RETURNED, dead_letters_key
+from queuescaler.backpressure.keys import RETRIED, dead_letters_key
 from queuescaler.backpressure.link import Link
 from queuescaler.backpressure.message import Message
 from queuescaler.backpressure.scripts import AddingScript
@@ -37,7 +37,7 @@ elseif #redis.call('XPENDING', KEYS[1], group, original, original, 1) == 0 then
   redis.call('XCLAIM', KEYS[1], group, ARGV[4], 0, original, 'IDLE', ARGV[5], 'RETRYCOUNT', 0, 'FORCE', 'JUSTID')
 end
 redis.call('XDEL', KEYS[2], letter)
-return 'RETRIED'
+return 'SENT_BACK'
 """
 
 
@@ -56,8 +56,8 @@ class Letter(NamedTuple):
         return cls(letter_id, original_id, group, attempts, error, fields)
 
 
-class Retry(Enum):
-    RETRIED = "sent back"
+class Redelivery(Enum):
+    SENT_BACK = "sent back"
     GONE = "someone else has sent it back or deleted it"
     NO_GROUP = "its group no longer reads the stream"
     TRIMMED = "its entry has left the stream, and the stream's other groups would read a new one too"
@@ -65,7 +65,7 @@ class Retry(Enum):
 
     @property
     def refused(self) -> bool:
-        return self not in (Retry.RETRIED, Retry.GONE)
+        return self not in (Redelivery.SENT_BACK, Redelivery.GONE)
 
 
 class DeadLetters:
@@ -91,12 +91,12 @@ class DeadLetters:
                 yield Letter.parse(letter_id, stored)
             start = b"(" + page[-1][0]
 
-    async def retry(self, letter: Letter) -> Retry:
+    async def retry(self, letter: Letter) -> Redelivery:
         """One atomic step, so that an interruption loses and doubles nothing."""
         if not (letter.original_id and letter.fields):
-            return Retry.NOT_A_LETTER
-        about = letter.id, letter.group, letter.original_id, RETURNED, IDLE_MS
-        return Retry[(await self._retry(letter.fields, [self._stream, self.key], *about)).decode()]
+            return Redelivery.NOT_A_LETTER
+        about = letter.id, letter.group, letter.original_id, RETRIED, IDLE_MS
+        return Redelivery[(await self._retry(letter.fields, [self._stream, self.key], *about)).decode()]
 
 
 def _is_ours_behind_prefixes(name: bytes) -> bool:

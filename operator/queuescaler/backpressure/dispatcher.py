@@ -34,6 +34,7 @@ class Dispatcher:
         self._intake = Intake(group, self._leases, history, retries.attempts)
         self._outcomes = Outcomes(group, self._leases, policy)
         self._calls, self._heartbeat = Tasks(self._wake), Tasks(self._wake)
+        self._task: asyncio.Task[object] | None = None
         self._busy = False  # new messages waited at the last read
         self._awaiting_a_slot = self._stopping = self._aborting = False
 
@@ -49,6 +50,7 @@ class Dispatcher:
             raise asyncio.CancelledError
 
     async def run(self) -> None:
+        self._task = asyncio.current_task()
         self._heartbeat.start(self._leases.keep(lambda: self._failures.breaker.open))
         try:
             while not self._stopping:
@@ -57,6 +59,7 @@ class Dispatcher:
             await self._until_idle()
             await self._history.trim()
         finally:
+            self._aborting = True
             await self._calls.cancel()
             await self._heartbeat.cancel()
             self._handler.close()
@@ -89,8 +92,10 @@ class Dispatcher:
         breaker, now = self._failures.breaker, time.monotonic()
         if (seconds := breaker.seconds_until_probe(now)) > 0:
             return await self._slots.changed(seconds)
+        if self._failures.full:
+            breaker.note_nothing_new(now)
         new = breaker.may_take_a_new_message(now) and not self._failures.full and await self._take(1, 1, 0)
-        if not new and (call := self._failures.take_for_a_probe()):
+        if not new and (call := self._failures.take_ready()):
             self._start(call)
         breaker.note_probe(now, new_message=new)
 
@@ -99,8 +104,8 @@ class Dispatcher:
         taken = await self._intake.take(calls, size, wait, done, only_new=paused)
         if done:
             await self._outcomes.acknowledge_deferred()
-        self._busy = taken.first_attempts == calls * size
-        self._failures.note_first_attempts(taken.first_attempts)
+        self._busy = taken.messages == calls * size
+        self._failures.note_first_attempts(taken.messages)
         if taken.empty:
             self._failures.breaker.note_nothing_new(time.monotonic())
         if taken.alone:
@@ -136,7 +141,7 @@ class Dispatcher:
             if call.first_failed_at is not None or wanted[0].attempt > 1:
                 metrics.RETRIED.labels(self._group.stream).inc()
             began = time.monotonic()
-            failure = await self._handler.call(wanted)
+            failure = await self._handler.call(wanted, self._is_ending)
             now = time.monotonic()
             if self._slots.adaptation:
                 self._slots.adaptation.record(now - began, failed=failure is not None)
@@ -168,6 +173,9 @@ class Dispatcher:
             await self._group.leave(unfinished)
         except REDIS_FAILURES as error:
             log.warning("can't leave the group of %s: %s", self._group.stream, error)
+
+    def _is_ending(self) -> bool:
+        return self._aborting or bool(self._task and self._task.cancelling())
 
     def _raise_any_error(self) -> None:
         self._calls.raise_any_error()

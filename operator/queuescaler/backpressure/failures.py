@@ -2,6 +2,7 @@
 
 import heapq
 import math
+import sys
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -21,10 +22,7 @@ class Call:
     messages: Sequence[Message] = field(compare=False)
     first_failed_at: float | None = field(default=None, compare=False)  # in this worker
     due: float = 0.0
-
-    @property
-    def size(self) -> int:
-        return sum(len(name) + len(value) for message in self.messages for name, value in message.fields.items())
+    size: int = field(default=0, compare=False)  # bytes, while it awaits a retry
 
 
 class Failures:
@@ -34,13 +32,13 @@ class Failures:
         self._budget = Budget(retries.budget, retries.least_rate, MAX_MESSAGES, now)
         self._budget_while_busy = Budget(SHARE_OF_A_BUSY_WORKER, retries.least_rate, SAVINGS, now)
         self._delayed: list[Call] = []  # a heap
-        self._delayed_bytes = 0
-        self._ready: deque[Call] = deque()  # they have done nothing wrong, and wait only for the breaker or a slot
+        self._ready: deque[Call] = deque()  # halves, and calls that failed in an outage: these need no delay or budget
+        self._bytes = 0
         self._latest: deque[tuple[Message, int]] = deque(maxlen=OPEN_AFTER - 1)  # first failures, and their attempts
 
     @property
     def full(self) -> bool:
-        return len(self._delayed) + len(self._ready) >= MAX_MESSAGES or self._delayed_bytes >= MAX_BYTES
+        return len(self._delayed) + len(self._ready) >= MAX_MESSAGES or self._bytes >= MAX_BYTES
 
     def note_first_attempts(self, count: int) -> None:
         self._budget.earn(count)
@@ -52,20 +50,21 @@ class Failures:
             call.first_failed_at = now
             self._note_first_failure(call, cause, now)
         if middle := len(call.messages) // 2:  # halves find a bad message in a few calls
-            self._ready.extendleft((Call(call.messages[middle:]), Call(call.messages[:middle])))
+            self._ready.extendleft(
+                self._weighed(Call(half)) for half in (call.messages[middle:], call.messages[:middle])
+            )
             return True
         (message,) = call.messages
         last_attempt = message.attempt >= self._retries.attempts
         if self.breaker.open:
-            self._ready.append(call)
+            self._ready.append(self._weighed(call))
             return True
         call.due = now + self._retries.delay_after(message.attempt)
         if not self.breaker.excuses(call.first_failed_at, last_attempt=last_attempt):
             if last_attempt:
                 return False
             message.attempt += 1
-        heapq.heappush(self._delayed, call)
-        self._delayed_bytes += call.size
+        heapq.heappush(self._delayed, self._weighed(call))
         return True
 
     def seconds_until_next(self, now: float, *, busy: bool) -> float:
@@ -77,15 +76,23 @@ class Failures:
         return max(0, self._delayed[0].due - now, *(budget.seconds_until_available(now) for budget in budgets))
 
     def take_next(self) -> Call:
-        if self._ready:
-            return self._ready.popleft()
+        if call := self.take_ready():
+            return call
         self._budget.spend()
         self._budget_while_busy.spend()
-        self._delayed_bytes -= self._delayed[0].size
+        self._bytes -= self._delayed[0].size
         return heapq.heappop(self._delayed)
 
-    def take_for_a_probe(self) -> Call | None:
-        return self._ready.popleft() if self._ready else None
+    def take_ready(self) -> Call | None:
+        if not self._ready:
+            return None
+        self._bytes -= self._ready[0].size
+        return self._ready.popleft()
+
+    def _weighed(self, call: Call) -> Call:
+        call.size = sum(map(sys.getsizeof, (value for message in call.messages for value in message.fields.values())))
+        self._bytes += call.size
+        return call
 
     def _note_first_failure(self, call: Call, cause: Cause, now: float) -> None:
         was_open = self.breaker.open

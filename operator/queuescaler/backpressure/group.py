@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from queuescaler.backpressure.keys import RETURNED, done_key
+from queuescaler.backpressure.keys import RETRIED, RETURNED, done_key
 from queuescaler.backpressure.link import Link
 from queuescaler.backpressure.message import Message
 from queuescaler.backpressure.scripts import EVEN_WHEN_FULL, Script
@@ -102,7 +102,8 @@ class Group:
             )
         )
         await self._forget([self.stream], self.name, *{row.consumer for row in rows})
-        return [Message(entry_id, fields, deliveries[entry_id] + 1) for entry_id, fields in entries]
+        sent_back = {row.id for row in rows if row.consumer == RETRIED.encode()}
+        return [Message(entry, fields, deliveries[entry] + 1, entry in sent_back) for entry, fields in entries]
 
     async def renew(self, ids: Sequence[bytes]) -> list[bytes]:
         """Resets their idle time, so that no one takes a long job for a dead worker's. Returns those that are lost."""

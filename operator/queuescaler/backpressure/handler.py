@@ -41,7 +41,8 @@ class Handler:
         self._is_async = any(map(inspect.iscoroutinefunction, (self._function, type(self._function).__call__)))
         self._timeout, self._threads, self._traced_at = timeout, DaemonThreads(), -math.inf
 
-    async def call(self, messages: Sequence[Message]) -> Failure | None:
+    async def call(self, messages: Sequence[Message], is_ending: Callable[[], bool]) -> Failure | None:
+        """A cancellation is the handler's own failure, unless the worker `is_ending`."""
         argument, limit = messages if self._takes_batches else messages[0], None
         try:
             if self._timeout is None:
@@ -50,11 +51,10 @@ class Handler:
                 async with asyncio.timeout(self._timeout) as limit:
                     await self._call(argument)
         except (Exception, asyncio.CancelledError) as error:
-            task = asyncio.current_task()
-            if task and task.cancelling():
-                raise
+            if is_ending():
+                raise asyncio.CancelledError from error
             if limit and limit.expired():
-                failure = Failure(repr(TimeoutError(f"the handler took over {self._timeout:g}s")), Cause.UNKNOWN)
+                failure = Failure(repr(TimeoutError(f"the handler took over {self._timeout:g}s")), Cause.OUR_TIMEOUT)
             else:
                 failure = Failure(repr(error), Cause.of(error))
             self._log(messages[0], failure)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from queuescaler.backpressure.failures import Call
 from queuescaler.backpressure.group import Abandoned, Group
 from queuescaler.backpressure.history import History
-from queuescaler.backpressure.keys import RETURNED
+from queuescaler.backpressure.keys import RETRIED, RETURNED
 from queuescaler.backpressure.leases import RENEWALS_PER_LEASE, Leases
 from queuescaler.backpressure.link import REDIS_FAILURES, is_permanent
 from queuescaler.backpressure.message import Message
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 class Taken(NamedTuple):
     calls: tuple[Call, ...] = ()
-    first_attempts: int = 0
+    messages: int = 0
     alone: bool = False  # its one message may be what kills workers, so no other may run beside it
     empty: bool = False  # Redis said that nothing waits
 
@@ -68,9 +68,9 @@ class Intake:
 
     def _is_suspect(self, row: Abandoned) -> bool:
         """At the latest, the last attempt runs alone, so that no message is given up for another's crash."""
-        if row.consumer == RETURNED.encode():
-            return False
-        return min(DEATHS_OF_A_SUSPECT, self._attempts - 1) <= row.deliveries < self._attempts
+        was_given_back = row.consumer.decode(errors="replace") in (RETURNED, RETRIED)
+        least = self._attempts - 1 if was_given_back else min(DEATHS_OF_A_SUSPECT, self._attempts - 1)
+        return max(1, least) <= row.deliveries < self._attempts
 
     async def _recover_from(self, error: Exception) -> None:
         if is_permanent(error):

@@ -3,6 +3,7 @@
 import re
 
 RETURNED = "#returned"  # the consumer of entries that wait for whichever worker claims them first
+RETRIED = "#retried"  # the same, for dead letters that were sent back
 
 
 def beside(stream: str, suffix: str) -> str:

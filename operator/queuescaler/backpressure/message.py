@@ -10,6 +10,7 @@ class Message:
     id: bytes
     fields: Mapping[bytes, bytes]
     attempt: int = 1
+    sent_back: bool = False  # it is a dead letter's old entry, which someone wants handled in spite of its age
 
     @property
     def key(self) -> bytes | None:

@@ -46,7 +46,7 @@ class Outcomes:
 
     async def is_wanted(self, message: Message) -> bool:
         key, skipping = message.key, self.policy.skip_keys_done_within
-        if message.age > self.policy.expire_after:
+        if message.age > self.policy.expire_after and not message.sent_back:
             message.fields = {}  # or its key would be remembered as done
             metrics.EXPIRED.labels(self._group.stream).inc()
         elif skipping and key is not None and await self.persist(partial(self._group.is_done, key)):

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from queuescaler.backpressure.dead_letters import DeadLetters, Letter, Retry
+from queuescaler.backpressure.dead_letters import DeadLetters, Letter, Redelivery
 from queuescaler.backpressure.link import REDIS_FAILURES, Link, is_permanent
 from queuescaler.cli.common import fail
 from queuescaler.queues.redis.connections import Server
@@ -72,7 +72,7 @@ def retry(url: Url, stream: Stream, group: Group = None, ids: Ids = None, cluste
     Example:
       queuescaler dead-letters retry redis://localhost:6379 emails
     """
-    results: Counter[Retry] = Counter()
+    results: Counter[Redelivery] = Counter()
 
     async def send_back(store: DeadLetters) -> None:
         async for letter in _chosen(store, group, ids):
@@ -83,7 +83,7 @@ def retry(url: Url, stream: Stream, group: Group = None, ids: Ids = None, cluste
     try:
         _with_store(url, stream, cluster, send_back)
     finally:
-        typer.echo(f"Sent back {results[Retry.RETRIED]}.")
+        typer.echo(f"Sent back {results[Redelivery.SENT_BACK]}.")
     if any(result.refused for result in results):
         raise typer.Exit(1)
 
