@@ -1,8 +1,14 @@
 """Checks the simulator against reality: the same messages, on a real cluster and in the simulator.
 
+Each run's stream is then given to `queuescaler backtest`, whose pod-hours should be those that the cluster used.
+
 Usage, under e2e/cluster/with-cluster: python -m benchmarks.step_on_cluster
 """
 
+import json
+import os
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -50,14 +56,30 @@ def on_cluster(scenario):
                 app.redis.xadd(STREAM, {"seconds": work})
 
         threading.Thread(target=send).start()
-        names, pod_seconds, before = set(), 0, started
+        names, pod_seconds, before, until_done = set(), 0, started, 0
         while before < started + END:
             time.sleep(1)
             pods = kube.items("Pod", app.namespace, labelSelector=f"app={WORKER}")
             names |= {pod["metadata"]["name"] for pod in pods}
             pod_seconds, before = pod_seconds + len(pods) * (time.monotonic() - before), time.monotonic()
+            until_done = until_done or (app.done_count() == len(sent) and pod_seconds)
         waits = [note["waited"] for note in app.done()]
-        return score(sent, waits, pod_seconds, len(names) - scenario.initial_replicas), app.status()["startupSeconds"]
+        startup = app.status()["startupSeconds"]
+        print(f"Pod-hours: {until_done / 3600:.3f} on the cluster, and {backtest(app, startup):.3f} in the backtest")
+        return score(sent, waits, pod_seconds, len(names) - scenario.initial_replicas), startup
+
+
+def backtest(app, startup):
+    workers = "--job-duration=500ms", f"--startup-time={startup}s", f"--start-replicas={STEP.initial_replicas}"
+    printed = subprocess.run(
+        [sys.executable, "-m", "queuescaler", "backtest", "-f", "-", "--json", *workers],
+        input=json.dumps(app.scaler()),
+        env=os.environ | {"QUEUESCALER_REDIS_URL": app.url},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    return json.loads(printed.stdout)["results"][0]["podHours"]
 
 
 def simulated(scenario):

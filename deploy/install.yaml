@@ -71,6 +71,9 @@ spec:
     - name: Oldest
       type: string
       jsonPath: .status.oldestAge
+    - name: On time
+      type: number
+      jsonPath: .status.onTimePercent
     - name: In/s
       type: number
       jsonPath: .status.arrivalRate
@@ -590,6 +593,32 @@ spec:
               oldestAge:
                 type: string
                 description: The same, as text.
+              onTimePercent:
+                type: number
+                description: Of the messages begun in the last hour, those begun within drainTime. Absent if none was, or
+                  if it is unknown.
+              lastHour:
+                items:
+                  properties:
+                    since:
+                      description: When the period began.
+                      type: string
+                    started:
+                      description: Messages that were begun in it, and whose waits are known.
+                      type: integer
+                    late:
+                      description: Those of them that had waited longer than drainTime.
+                      type: integer
+                    uncounted:
+                      type: integer
+                      description: 'Other messages, whose waits are not known: samples were missed, or ids are not times.'
+                  required:
+                  - since
+                  - started
+                  - late
+                  type: object
+                type: array
+                description: The counts behind onTimePercent, for each ten minutes in which a message was begun.
               streams:
                 items:
                   properties:

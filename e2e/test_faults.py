@@ -54,11 +54,14 @@ def wait_for_a_decision(app):
 
 
 def test_the_leader_is_killed(loaded):
-    rate = wait_for_a_decision(loaded)["serviceRate"]
+    before = wait_for_a_decision(loaded)
 
     replicas.fault("signal", NAMESPACE, replicas.leader(), "SIGKILL")
 
-    assert wait_for_a_decision(loaded)["serviceRate"] == pytest.approx(rate, rel=0.2)
+    after = wait_for_a_decision(loaded)
+    assert after["serviceRate"] == pytest.approx(before["serviceRate"], rel=0.2)
+    assert after["lastHour"][0]["started"] >= before["lastHour"][0]["started"] > 0
+    assert "onTimePercent" in after
 
 
 def freeze_the_leader(app):

@@ -68,9 +68,7 @@ def test_every_dashboard_query_has_data_in_a_real_prometheus(app, tmp_path):
         stack.callback(stack.enter_context(subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL)).kill)
 
         def has_data(query):
-            query = (
-                query.replace("$namespace", app.namespace).replace("$name", "emails").replace("$__rate_interval", "1m")
-            )
+            query = re.sub(r"\$__\w+", "1m", query.replace("$namespace", app.namespace).replace("$name", "emails"))
             with contextlib.suppress(requests.ConnectionError, requests.JSONDecodeError):  # it is starting
                 answer = requests.get(f"http://127.0.0.1:{port}/api/v1/query", {"query": query}, timeout=30).json()
                 assert answer["status"] == "success", answer

@@ -42,6 +42,15 @@ def test_defaults_are_filled_in_and_fields_are_explained(operator):
     assert "How long a message may wait" in kube.run("kubectl", "explain", "queuescaler.spec.drainTime").stdout
 
 
+def test_what_from_keda_writes_is_accepted(operator):
+    given = ROOT / "tests/keda/scaledobjects.yaml"
+    converted = kube.run("queuescaler", "from-keda", "-f", given, "--drain-time=1m").stdout
+
+    accepted = kube.run("kubectl", "apply", "--dry-run=server", "-f", "-", stdin=converted).stdout
+
+    assert accepted.count("queuescaler.queuescaler.io/") == given.read_text().count("kind: ScaledObject") > 0
+
+
 def test_the_examples_are_accepted(operator):
     accepted = kube.run("kubectl", "apply", "--dry-run=server", "-f", ROOT / "deploy/examples").stdout
 

@@ -27,7 +27,13 @@ def condition(kind, status, reason):
 
 DRAIN_TIME = series("drain_time_seconds", "60x300", "60x300")
 CASES = {  # the input, a time at which it is still quiet, and one at which it fires
-    "MessagesLate": (DRAIN_TIME | series("oldest_age_seconds", "61x300", "59x300"), "4m", "6m"),
+    "MessagesLate": (  # half are late from the fourth hour on, against one in fifty all along
+        series("started_messages_total", "0+100x300", "0+100x300")
+        | series("late_messages_total", "0x240 0+50x60", "0+2x300"),
+        "250m",
+        "265m",
+    ),
+    "MessagesStuck": (DRAIN_TIME | series("oldest_age_seconds", "61x300", "59x300"), "4m", "6m"),
     "BacklogGrowing": (
         DRAIN_TIME
         | series("oldest_age_seconds", "40x300", "5x300")

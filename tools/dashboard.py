@@ -10,8 +10,31 @@ def _of(series: str, by: str = "name", extra: str = "") -> str:
     return f'max by ({by}) (queuescaler_{series}{{namespace="$namespace", name="$name"{extra}}})'
 
 
+def _rate(series: str, by: str = "name") -> str:
+    return f'sum by ({by}) (rate(queuescaler_{series}{{namespace="$namespace", name="$name"}}[$__rate_interval]))'
+
+
+def _increase(series: str) -> str:
+    return f'sum(increase(queuescaler_{series}{{namespace="$namespace", name="$name"}}[$__range]))'
+
+
 # Title, unit, and the query for each legend.
 PANELS: tuple[tuple[str, str, dict[str, str]], ...] = (
+    (
+        "On time",
+        "percentunit",
+        {
+            "now": f"1 - {_rate('late_messages_total')} / {_rate('started_messages_total')}",
+            "over the time range": f"1 - {_increase('late_messages_total')} / {_increase('started_messages_total')}",
+        },
+    ),
+    (
+        "Waits",
+        "s",
+        {f"p{rank}": f"histogram_quantile({rank / 100}, {_rate('wait_seconds_bucket', 'le')})" for rank in (50, 90, 99)}
+        | {"drainTime": _of("drain_time_seconds")},
+    ),
+    ("Pod use", "none", {"paid for": _rate("pod_seconds_total"), "busy": _rate("busy_pod_seconds_total")}),
     (
         "Age against the promise",
         "s",
@@ -54,7 +77,7 @@ def dashboard() -> dict[str, Any]:
             "fieldConfig": {"defaults": {"unit": unit, "min": 0}, "overrides": []},
             "targets": [
                 {"refId": letter, "legendFormat": legend, "expr": query}
-                for letter, (legend, query) in zip("ABC", queries.items(), strict=False)
+                for letter, (legend, query) in zip("ABCD", queries.items(), strict=False)
             ],
         }
         for place, (title, unit, queries) in enumerate(PANELS)

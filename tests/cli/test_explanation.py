@@ -54,6 +54,13 @@ def test_it_notices_a_dead_operator(arguments, dead):
     assert ("Seems to be down" in explain(**arguments)) == dead
 
 
+def test_it_says_how_many_were_on_time_or_why_that_is_unknown():
+    period = {"since": "2027-01-01T00:00:00Z", "started": 200, "late": 3}
+
+    assert "98.5%: of 200 messages begun in the last hour, 3 late" in explain(onTimePercent=98.5, lastHour=[period])
+    assert "Unknown: 50 waits" in explain(lastHour=[period | {"uncounted": 50}])
+
+
 def failing(kind, reason, message="Why."):
     return {"type": kind, "status": "False", "reason": reason, "message": message, "lastTransitionTime": "then"}
 

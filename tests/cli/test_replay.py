@@ -8,7 +8,8 @@ import pytest
 from matplotlib.image import imread
 
 from queuescaler.cli import recording
-from queuescaler.scaling.sample import Fleet, Held, Problem, Reading, Sample, Unknown
+from queuescaler.cli.manifests import read_manifest
+from queuescaler.scaling.sample import Fleet, Held, Problem, Reading, Sample, Share, Unknown
 from tests.support.command import queuescaler
 
 FORMAT_1 = Path(__file__).with_name("recording-format-1.jsonl")
@@ -28,6 +29,28 @@ def test_each_sample_gives_a_decision(manifest):
     decisions = [json.loads(each) for each in result.stdout.splitlines()]
     assert [each["replicas"] for each in decisions] == [4] * 30
     assert (decisions[-1]["arrivalRate"], decisions[-1]["serviceRate"]) == (200, pytest.approx(50))
+
+
+def test_running_totals_and_a_summary(manifest):
+    stuck = [
+        line(step, waiting=400 * step + 1, oldestAgeSeconds=2 * step, inFlight=3, completed=0) for step in range(600)
+    ]
+    unmeasured = json.dumps({"time": 1202, "replicas": 4, "readyReplicas": 4, "problem": "RedisUnreachable"})
+
+    result = queuescaler("replay", "-f", manifest, "-", stdin="\n".join([*stuck, line(600), unmeasured]))
+
+    *_, before, after, last = (json.loads(each) for each in result.stdout.splitlines())
+    assert (before["started"], before["late"], after["started"], last["started"]) == (0, 0, 240_001, None)
+    drain_time = read_manifest(manifest, None).spec.drain_time
+    assert after["late"] == pytest.approx(240_001 * (1 - drain_time / 1200), abs=1000)
+    assert f"Of 240001 messages begun, {after['late']} waited over" in result.stderr
+
+
+def test_each_streams_reading_is_recorded():
+    urgent, bulk = Reading(1, 0, 0.5, 9, 8), Reading(50, 0, 100, 50, 0)
+    both = Reading(51, 0, 100, 59, 8, shares=(Share("urgent", "g", urgent), Share("bulk", "g", bulk)))
+
+    assert recording.from_line(recording.to_line(Sample(0, both, Fleet(1, 1)), 0)).queue == both
 
 
 def test_each_answer_comes_before_the_next_sample_is_sent(manifest):
@@ -133,7 +156,7 @@ def test_a_line_cut_at_any_place_costs_only_itself(manifest, between):
 def test_a_line_that_lost_only_its_newline_is_kept(manifest):
     result = queuescaler("replay", "-f", manifest, "-", stdin=f"{line(0)}{line(1)}\n")
 
-    assert (times(result), result.stderr) == ([0, 2], "")
+    assert (times(result), "note:" in result.stderr) == ([0, 2], False)
 
 
 @pytest.mark.parametrize("bad", [line(1)[9:], line(1).replace(",", "", 1), f"junk{line(1)}", f"{line(1)}junk"])
@@ -154,4 +177,4 @@ def test_recording_after_a_cut_line_begins_a_new_one(manifest, tmp_path):
 
     assert path.read_text().splitlines()[1] == line(1)[:40]
     assert (len(path.read_text().splitlines()), len(times(result))) == (4, 3)
-    assert result.stderr == "note: samples, line 2: skipped a sample that was cut short\n"
+    assert result.stderr.splitlines()[:-1] == ["note: samples, line 2: skipped a sample that was cut short"]

@@ -33,8 +33,8 @@ def test_watch_shows_readings_and_appends_a_recording_that_replays(server, manif
 
     for _ in range(2):
         with watching("-f", manifest, "--record", record, QUEUESCALER_REDIS_URL=server.url) as rows:
-            _, waiting, in_flight, *_, workers, desired, _ = rows.readline().split()
-        assert (waiting, in_flight, workers, desired) == ("7", "2", "2", "2")
+            _, waiting, in_flight, *_, workers, desired, on_time, _ = rows.readline().split()
+        assert (waiting, in_flight, workers, desired, on_time) == ("7", "2", "2", "2", "?")
 
     samples = [json.loads(line) for line in record.read_text().splitlines()]
     assert len(samples) >= 2

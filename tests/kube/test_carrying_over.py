@@ -1,7 +1,7 @@
 """What a new loop starts from, after an edit, a pause or a failover."""
 
 import asyncio
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -16,29 +16,39 @@ from queuescaler.resource.status import Status
 from queuescaler.runtime.loop import Report
 from queuescaler.runtime.reporting import Key, Verdict, learned_from, status_of
 from queuescaler.scaling.decision import Decision, DownstreamLimit, Estimates, Reason
+from queuescaler.scaling.report.totals import Period, on_time_percent
 from queuescaler.scaling.sample import Fleet, Reading, Sample
 from tests.support.kubeconfig import kubeconfig_to_nowhere
 
 KEY = Key("shop", "emails")
 REDIS = {"url": "redis://127.0.0.1:1", "streams": [{"name": "jobs"}], "group": "workers"}
 SPEC = {"scaleTargetRef": {"kind": "Deployment", "name": "a"}, "redis": REDIS, "drainTime": "1m", "maxReplicas": 100}
-LEARNED = Estimates(16, 0.9, 4, 12, DownstreamLimit(replicas=13, tried=23, throughput=12, uncrowded_rate=1))
+NOW = datetime.now(UTC).replace(microsecond=0)
+LIMIT = DownstreamLimit(replicas=13, tried=23, throughput=12, uncrowded_rate=1)
+LEARNED = Estimates(16, 0.9, 4, 12, LIMIT, last_hour=(Period(700, 9000, 90), Period(100, 1000, 10, 3)))
 
 
 def stored_status():
     sample = Sample(0, Reading(500, 13, 40, 0, 0), Fleet(13, 13))
     report = Report(parse_spec(SPEC), sample, Decision(13, Reason.SCALING_INEFFECTIVE, "", LEARNED))
-    return status_of(report, Verdict(True, "", ""), Status(), datetime.now(UTC), 1).model_dump(by_alias=True)
+    return status_of(report, Verdict(True, "", ""), Status(), NOW, 1).model_dump(by_alias=True)
 
 
 def test_a_status_holds_all_the_estimates():
-    assert learned_from(Status.model_validate(stored_status())) == LEARNED
+    assert learned_from(Status.model_validate(stored_status()), NOW) == LEARNED
+
+
+@pytest.mark.parametrize(("minutes", "percent"), [(1, 99), (5, None), (60, None)])
+def test_the_share_on_time_survives_a_takeover_but_not_a_long_absence(minutes, percent):
+    learned = learned_from(Status.model_validate(stored_status()), NOW + timedelta(minutes=minutes))
+
+    assert on_time_percent(learned.last_hour) == percent
 
 
 def test_a_status_from_the_first_release_has_no_limit():
     stored = {"desiredReplicas": 4, "arrivalRate": 16, "serviceRate": 5, "startupSeconds": 12}
 
-    assert learned_from(Status.model_validate(stored)) == Estimates(16, 5, None, 12, None)
+    assert learned_from(Status.model_validate(stored), NOW) == Estimates(16, 5, None, 12, None)
 
 
 @pytest.mark.parametrize(
@@ -78,3 +88,4 @@ async def test_a_new_loop_keeps_what_still_holds(tmp_path, monkeypatch, spec, an
     assert second is not first
     assert (second.state.experiment.limit == LEARNED.limit) is keeps_limit
     assert (second.state.last_desired == 13) is keeps_the_rest
+    assert on_time_percent(second.state.account.last_hour[:2]) == 99

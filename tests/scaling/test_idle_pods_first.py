@@ -77,7 +77,9 @@ def test_among_short_jobs_only_one_that_overruns_is_waited_for(held_for, replica
 
 def test_a_stream_with_no_group_yet_keeps_a_worker_awake_to_create_it():
     def replicas(problem):
-        queue = Reading(0, 0, None, 0, 0, shares=(Share("a", "g", 0, 0), Share("b", "g", problem=problem)))
+        queue = Reading(
+            0, 0, None, 0, 0, shares=(Share("a", "g", Reading(0, 0, None, 0, 0)), Share("b", "g", problem=problem))
+        )
         return decider(Settings(60, 10, min_replicas=0))(Sample(0, queue, Fleet(0, 0))).replicas
 
     assert (replicas(Problem.GROUP_MISSING), replicas(Problem.STREAM_MISSING)) == (1, 0)

@@ -38,7 +38,9 @@ def test_what_is_unknown_is_left_out_and_not_zero():
 
 
 def test_an_odd_stream_name_stays_text_in_series_and_tables():
-    queue = Reading(5, 0, 1, 5, 0, shares=(Share(ODD, ODD, 5, 0), Share("b", "g", 0, 0)))
+    queue = Reading(
+        5, 0, 1, 5, 0, shares=(Share(ODD, ODD, Reading(5, 0, 1, 5, 0)), Share("b", "g", Reading(0, 0, None, 0, 0)))
+    )
 
     first, _ = scrape(queue)["queuescaler_stream_waiting_messages"]
 

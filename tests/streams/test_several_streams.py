@@ -19,7 +19,7 @@ async def test_counts_are_summed_the_age_is_the_oldest_and_each_share_is_shown(s
 
     assert (reading.waiting, reading.in_flight, reading.arrived) == (38, 3, 41)
     assert reading.oldest_age >= 500
-    shares = [(share.stream, share.waiting, share.problem) for share in reading.shares]
+    shares = [(share.stream, share.reading and share.reading.waiting, share.problem) for share in reading.shares]
     assert shares == [("jobs", 37, None), ("urgent", 1, None), ("later", None, Problem.STREAM_MISSING)]
 
 

@@ -2,13 +2,32 @@ groups:
   - name: queuescaler
     rules:
       - alert: QueueScalerMessagesLate
+        # 1% may be late. This fires when an hour has used 2% of a month's allowance, or six hours 5%, and it still goes on.
+        # One or two late messages on a quiet queue wake no one.
+        expr: >-
+          (sum by (namespace, name) (rate(queuescaler_late_messages_total[1h]))
+          > 0.144 * sum by (namespace, name) (rate(queuescaler_started_messages_total[1h]))
+          and sum by (namespace, name) (rate(queuescaler_late_messages_total[5m]))
+          > 0.144 * sum by (namespace, name) (rate(queuescaler_started_messages_total[5m]))
+          or sum by (namespace, name) (rate(queuescaler_late_messages_total[6h]))
+          > 0.06 * sum by (namespace, name) (rate(queuescaler_started_messages_total[6h]))
+          and sum by (namespace, name) (rate(queuescaler_late_messages_total[30m]))
+          > 0.06 * sum by (namespace, name) (rate(queuescaler_started_messages_total[30m])))
+          and sum by (namespace, name) (increase(queuescaler_late_messages_total[6h])) >= 3
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Far more than 1% of the messages of {{ $labels.namespace }}/{{ $labels.name }} wait longer than their drainTime."
+      - alert: QueueScalerMessagesStuck
+        # A message is counted as late only once it is begun, so a queue that has stopped needs an alert of its own.
         expr: >-
           max by (namespace, name) (queuescaler_oldest_age_seconds)
           > max by (namespace, name) (queuescaler_drain_time_seconds)
+          unless sum by (namespace, name) (rate(queuescaler_late_messages_total[5m])) > 0
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "Messages of {{ $labels.namespace }}/{{ $labels.name }} wait longer than their drainTime."
+          summary: "Messages of {{ $labels.namespace }}/{{ $labels.name }} are past their drainTime, and are not being begun."
       - alert: QueueScalerBacklogGrowing
         # A queue that is short for its drain time may grow in peace.
         expr: >-

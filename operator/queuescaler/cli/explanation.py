@@ -24,6 +24,7 @@ def explanation(evidence: Evidence, now: datetime) -> str:
     rows = (
         *_operator(evidence, now),
         *_readings(status, now),
+        *_on_time(status),
         *_decision(status),
         *_outlook(status, now),
         *_troubles(evidence),
@@ -82,6 +83,24 @@ def _readings(status: Status, now: datetime) -> Iterator[tuple[str, str]]:
     )
     start = show(status.startup_seconds) if status.startup_seconds else "unknown"
     yield "Rates", f"Arriving: {arriving}. One busy pod: {per_pod}. A pod's start: {start}."
+
+
+def _on_time(status: Status) -> Iterator[tuple[str, str]]:
+    periods = status.last_hour or ()
+    started, late = sum(each.started for each in periods), sum(each.late for each in periods)
+    if status.on_time_percent is not None:
+        yield (
+            "On time",
+            f"{status.on_time_percent:g}%: of {several(started, 'message')} begun in the last hour, {late} late.",
+        )
+    elif uncounted := sum(each.uncounted or 0 for each in periods):
+        why = "since samples were missed or the stream's ids are not times"
+        yield (
+            "On time",
+            f"Unknown: {uncounted} waits of the last hour can't be told, {why}. Of {started} others, {late} late.",
+        )
+    elif status.waiting is not None:
+        yield "On time", "No message has been seen to begin in the last hour."
 
 
 def _decision(status: Status) -> Iterator[tuple[str, str]]:

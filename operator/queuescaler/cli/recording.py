@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -15,7 +16,7 @@ from pydantic.alias_generators import to_camel
 
 from queuescaler.cli.common import fail
 from queuescaler.cli.output import unblocked
-from queuescaler.scaling.sample import Fleet, Held, Problem, Reading, Sample, Unknown
+from queuescaler.scaling.sample import Fleet, Held, Problem, Reading, Sample, Share, Unknown
 
 RecordOption = Annotated[Path | None, typer.Option(help="Append each sample to this file, for `replay`.")]
 Count = Annotated[int, Field(ge=0, le=2**64)]
@@ -25,9 +26,11 @@ Seconds = Annotated[float, Field(ge=0, le=1e12)]
 log = logging.getLogger(__name__)
 
 
-class _Line(BaseModel):
+class _Model(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, allow_inf_nan=False, validate_by_name=True)
 
+
+class _Line(_Model):
     time: Annotated[float, Field(ge=-1e12, le=1e12)]
     replicas: Pods
     ready_replicas: Pods
@@ -43,7 +46,7 @@ class _Unmeasured(_Line):
     entries: Count = 0
 
 
-class _Measured(_Line):
+class _Queue(_Model):
     waiting: Count
     in_flight: Count
     oldest_age_seconds: Seconds | None = None
@@ -78,6 +81,19 @@ class _Measured(_Line):
         )
 
 
+class _Stream(_Queue):
+    name: str
+    group: str
+
+
+class _Measured(_Line, _Queue):
+    streams: list[_Stream] = []
+
+    def reading(self) -> Reading:
+        shares = tuple(Share(each.name, each.group, each.reading()) for each in self.streams)
+        return replace(super().reading(), shares=shares)
+
+
 def from_line(line: str) -> Sample:
     """Raises ValueError."""
     fields = json.loads(line)
@@ -98,26 +114,29 @@ def to_line(sample: Sample, at: float) -> str:
     }
     if isinstance(queue, Unknown):
         return json.dumps(common | {"problem": queue.problem, "message": queue.message, "entries": queue.entries})
+    streams = [
+        {"name": name, "group": group} | _keys_of(reading) for name, group, reading, _ in queue.shares if reading
+    ]
+    return json.dumps(common | _keys_of(queue) | ({"streams": streams} if len(queue.shares) > 1 else {}))
+
+
+def _keys_of(queue: Reading) -> dict[str, object]:
     renewals = [held.renewed for held in queue.held]
-    return json.dumps(
-        common
-        | {
-            "waiting": queue.waiting,
-            "inFlight": queue.in_flight,
-            "oldestAgeSeconds": queue.oldest_age,
-            "arrived": queue.arrived,
-            "completed": queue.completed,
-            "busyConsumers": len({held.consumer for held in queue.held if held.consumer}),
-            "lost": queue.lost,
-            "epoch": queue.epoch,
-            "estimated": queue.estimated,
-            "overrun": queue.overrun,
-            "held": [(held.consumer, held.seconds, held.entries) for held in queue.held],
-            "buffered": queue.buffered,
-            "bufferedAgeSeconds": queue.buffered_age,
-        }
-        | ({"renewedSeconds": renewals} if any(each is not None for each in renewals) else {})
-    )
+    return {
+        "waiting": queue.waiting,
+        "inFlight": queue.in_flight,
+        "oldestAgeSeconds": queue.oldest_age,
+        "arrived": queue.arrived,
+        "completed": queue.completed,
+        "busyConsumers": len({held.consumer for held in queue.held if held.consumer}),
+        "lost": queue.lost,
+        "epoch": queue.epoch,
+        "estimated": queue.estimated,
+        "overrun": queue.overrun,
+        "held": [(held.consumer, held.seconds, held.entries) for held in queue.held],
+        "buffered": queue.buffered,
+        "bufferedAgeSeconds": queue.buffered_age,
+    } | ({"renewedSeconds": renewals} if any(each is not None for each in renewals) else {})
 
 
 @contextmanager

@@ -14,10 +14,12 @@ from queuescaler.cli import recording
 from queuescaler.cli.common import fail, problems_in
 from queuescaler.cli.cut_lines import is_cut, split_joined
 from queuescaler.cli.manifests import FileOption, NameOption, read_manifest
+from queuescaler.resource.durations import show
 from queuescaler.runtime.loop import Report, settings_for, with_hints
 from queuescaler.runtime.schedules import Schedules
 from queuescaler.scaling.decide import decide
-from queuescaler.scaling.decision import Decision, Estimates
+from queuescaler.scaling.decision import Decision, Estimates, figure, several
+from queuescaler.scaling.report.totals import Totals, on_time_percent
 from queuescaler.scaling.sample import Sample
 from queuescaler.scaling.state import State
 
@@ -54,6 +56,7 @@ def replay(
         print(_to_json(sample, decision), flush=True)
         if plot:
             reports.append(Report(spec, sample, decision))
+    typer.echo(_summary(state.account.totals, spec.drain_time), err=True)
     if plot:
         from queuescaler.cli.plot import draw
 
@@ -117,5 +120,17 @@ def _to_json(sample: Sample, decision: Decision) -> str:
             "abandoned": decision.abandoned,
             "pressure": decision.pressure.state if decision.pressure else None,
             "notKeepingUp": decision.alarm.trouble if decision.alarm else None,
+            "started": decision.totals.started if decision.knows_waits else None,
+            "late": decision.totals.late if decision.knows_waits else None,
         }
     )
+
+
+def _summary(totals: Totals, drain_time: float) -> str:
+    percent = on_time_percent([totals])
+    counts = f"Of {several(totals.started, 'message')} begun, {totals.late} waited over {show(drain_time)}."
+    if totals.uncounted:
+        counts += f" The waits of {totals.uncounted} more are unknown: samples were missed, or ids are not times."
+    use = f", {totals.busy_pod_seconds / totals.pod_seconds:.0%} of it busy" if totals.pod_seconds else ""
+    on_time = "unknown" if percent is None else f"{percent:g}%"
+    return f"On time, as recorded: {on_time}. {counts} Pod-hours: {figure(totals.pod_seconds / 3600)}{use}."

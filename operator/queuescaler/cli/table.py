@@ -5,10 +5,13 @@ import time
 from queuescaler.resource.durations import show
 from queuescaler.runtime.loop import Report
 from queuescaler.scaling.decision import figure
+from queuescaler.scaling.report.totals import on_time_percent
 from queuescaler.scaling.sample import Unknown
 
-_ROW = "{:<9} {:>9} {:>9} {:>7} {:>8} {:>10} {:>8} {:>8}  {}"
-HEADER = _ROW.format("TIME", "WAITING", "IN FLIGHT", "OLDEST", "IN/S", "PER POD/S", "WORKERS", "DESIRED", "REASON")
+_ROW = "{:<9} {:>9} {:>9} {:>7} {:>8} {:>10} {:>8} {:>8} {:>8}  {}"
+HEADER = _ROW.format(
+    "TIME", "WAITING", "IN FLIGHT", "OLDEST", "IN/S", "PER POD/S", "WORKERS", "DESIRED", "ON TIME", "REASON"
+)
 
 
 def row(report: Report) -> str:
@@ -24,5 +27,10 @@ def row(report: Report) -> str:
         counts = (f"{'~' * queue.estimated}{queue.waiting}", str(queue.in_flight), age)
         remark = f"{decision.alarm.trouble}: {decision.alarm.message}" if decision.alarm else decision.reason
         if len(queue.shares) > 1:  # repr() keeps escape codes in a name from reaching the terminal
-            remark += "  " + ", ".join(f"{share.stream!r}: {share.problem or share.waiting}" for share in queue.shares)
-    return _ROW.format(time.strftime("%X"), *counts, *rates, report.sample.fleet.ready, decision.replicas, remark)
+            remark += "  " + ", ".join(
+                f"{share.stream!r}: {share.reading.waiting if share.reading else share.problem}"
+                for share in queue.shares
+            )
+    percent = on_time_percent(decision.estimates.last_hour)
+    pods, on_time = (report.sample.fleet.ready, decision.replicas), "?" if percent is None else f"{percent:g}%"
+    return _ROW.format(time.strftime("%X"), *counts, *rates, *pods, on_time, remark)

@@ -13,6 +13,7 @@ _COLUMNS = (
     ("Target", "string", ".spec.scaleTargetRef.name"),
     ("Waiting", "integer", ".status.waiting"),
     ("Oldest", "string", ".status.oldestAge"),
+    ("On time", "number", ".status.onTimePercent"),
     ("In/s", "number", ".status.arrivalRate"),
     ("Per pod/s", "number", ".status.serviceRate"),
     ("Replicas", "integer", ".status.currentReplicas"),

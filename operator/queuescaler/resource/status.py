@@ -71,6 +71,17 @@ class DownstreamLimitStatus(_Reported):
     """Messages per second that one pod did while there were few."""
 
 
+class PeriodStatus(_Reported):
+    since: str
+    """When the period began."""
+    started: int
+    """Messages that were begun in it, and whose waits are known."""
+    late: int
+    """Those of them that had waited longer than drainTime."""
+    uncounted: int | None = None
+    """Other messages, whose waits are not known: samples were missed, or ids are not times."""
+
+
 class Status(_Reported):
     desired_replicas: int | None = None
     """The count that was decided on, and that the HPA is served."""
@@ -92,6 +103,10 @@ class Status(_Reported):
     """How long the oldest message has waited, in the stream or in a worker's buffer."""
     oldest_age: str | None = None
     """The same, as text."""
+    on_time_percent: float | None = None
+    """Of the messages begun in the last hour, those begun within drainTime. Absent if none was, or if it is unknown."""
+    last_hour: list[PeriodStatus] | None = None
+    """The counts behind onTimePercent, for each ten minutes in which a message was begun."""
     streams: list[StreamStatus] | None = None
     """Each stream's share, when there are several."""
     arrival_rate: float | None = None

@@ -2,13 +2,22 @@
 
 import time
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from queuescaler.resource.durations import show
-from queuescaler.resource.status import Condition, DownstreamLimitStatus, PressureStatus, Status, StreamStatus
+from queuescaler.resource.status import (
+    Condition,
+    DownstreamLimitStatus,
+    PeriodStatus,
+    PressureStatus,
+    Status,
+    StreamStatus,
+)
 from queuescaler.runtime.loop import Report
 from queuescaler.scaling.decision import DownstreamLimit, Estimates, Pressure, rounded
+from queuescaler.scaling.estimate.interval import MAX_GAP_SECONDS
+from queuescaler.scaling.report.totals import HOUR, Period, on_time_percent
 from queuescaler.scaling.sample import Reading, Unknown
 
 STALE_AFTER = 30.0  # seconds past the moment when the next sample was due
@@ -43,12 +52,24 @@ def timestamp(moment: datetime) -> str:
     return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def learned_from(status: Status) -> Estimates:
+def learned_from(status: Status, now: datetime) -> Estimates:
     found = status.downstream_limit
     limit = (
         DownstreamLimit(found.replicas, found.tried_replicas, found.throughput, found.uncrowded_rate) if found else None
     )
-    return Estimates(status.arrival_rate, status.service_rate, status.concurrency, status.startup_seconds, limit)
+    rates = status.arrival_rate, status.service_rate, status.concurrency, status.startup_seconds
+    return Estimates(*rates, limit, tuple(period for period in _last_hour(status, now) if period.age < HOUR))
+
+
+def _last_hour(status: Status, now: datetime) -> Iterator[Period]:
+    def age(stamp: str) -> float:
+        return max(0, (now - datetime.fromisoformat(stamp)).total_seconds())
+
+    for each in status.last_hour or ():
+        yield Period(age(each.since), each.started, each.late, each.uncounted or 0)
+    # A takeover leaves a short gap. What was begun in a longer one can only be guessed at.
+    if status.last_hour and status.last_sample_time and (gap := age(status.last_sample_time)) > MAX_GAP_SECONDS:
+        yield Period(0, 0, 0, round((status.arrival_rate or 0) * min(gap, HOUR)))
 
 
 def status_of(report: Report, scaling: Verdict, previous: Status, now: datetime, generation: int | None) -> Status:
@@ -64,6 +85,8 @@ def status_of(report: Report, scaling: Verdict, previous: Status, now: datetime,
         startup_seconds=_rounded(estimates.startup),
         downstream_limit=_limit(estimates.limit) if estimates.limit else None,
         pressure=_pressure(decision.pressure) if decision.pressure else None,
+        on_time_percent=on_time_percent(estimates.last_hour),
+        last_hour=[_period(period, now) for period in estimates.last_hour] or None,
         last_sample_time=stamp,
         reason=decision.reason,
         message=decision.message,
@@ -122,11 +145,16 @@ def _streams(queue: Reading) -> Iterator[StreamStatus]:
         yield StreamStatus(
             name=share.stream,
             group=share.group,
-            waiting=share.waiting,
-            in_flight=share.in_flight,
-            oldest_age_seconds=_rounded(share.oldest_age),
+            waiting=share.reading.waiting if share.reading else None,
+            in_flight=share.reading.in_flight if share.reading else None,
+            oldest_age_seconds=_rounded(share.reading.oldest_age) if share.reading else None,
             problem=share.problem,
         )
+
+
+def _period(period: Period, now: datetime) -> PeriodStatus:
+    since = timestamp(now - timedelta(seconds=period.age))
+    return PeriodStatus(since=since, started=period.started, late=period.late, uncounted=period.uncounted or None)
 
 
 def _limit(limit: DownstreamLimit) -> DownstreamLimitStatus:
@@ -165,6 +193,7 @@ def out_of_action(verdict: Verdict, previous: Status, now: datetime, generation:
         "concurrency",
         "startup_seconds",
         "downstream_limit",
+        "last_hour",
     )
     return Status(
         **{name: getattr(previous, name) for name in (*kept, "last_sample_time")},

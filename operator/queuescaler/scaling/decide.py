@@ -40,6 +40,7 @@ def decide(settings: Settings, sample: Sample, state: State) -> tuple[Decision, 
     state = learn(state, now, settings)
     state = state._replace(pod_names=running_jobs.names_with(state.pod_names, now.fleet.pods or ()))
     inputs = Inputs.of(now, state, settings)
+    state = _with_account(state, sample, settings, inputs.pods_in_use)
 
     need = resolve(forecast(inputs), (guard(inputs) for guard in _GUARDS_OF_THE_NEED))
     needs, protected = hold.needs_with(inputs, need.replicas), running_jobs.protected_pods(inputs)
@@ -61,6 +62,8 @@ def decide(settings: Settings, sample: Sample, state: State) -> tuple[Decision, 
         trouble,
         protected.busy,
         told,
+        state.account.totals,
+        state.account.knows_waits,
     )
     since = state.pressure_since if told.state is state.pressure else now.time
     return decision, state._replace(
@@ -70,14 +73,23 @@ def decide(settings: Settings, sample: Sample, state: State) -> tuple[Decision, 
 
 def _hold_unmeasured(settings: Settings, sample: Sample, queue: Unknown, state: State) -> tuple[Decision, State]:
     """Unknown is never zero."""
+    state = _with_account(state, sample, settings, busy_pods=0)
     since = sample.time if state.unmeasured_since is None else state.unmeasured_since
     replicas = sample.fleet.replicas if state.last_desired is None else state.last_desired
     held = Choice(replicas, Reason.UNMEASURED, f"The queue can't be measured: keeping {replicas}.")
     choice = spec.within_spec(
         resolve(held, [spec.fallback_while_unmeasured(queue, sample.time - since, settings)]), settings
     )
-    decision = Decision(*choice, replace(_estimates(state, sample.time, settings), arrival_rate=None))
+    estimates = replace(_estimates(state, sample.time, settings), arrival_rate=None)
+    decision = Decision(*choice, estimates, totals=state.account.totals)
     return decision, state.interrupted()._replace(unmeasured_since=since, last_desired=choice.replicas)
+
+
+def _with_account(state: State, sample: Sample, settings: Settings, busy_pods: float) -> State:
+    account = state.account.add(
+        sample, settings.drain_time, busy_pods=busy_pods, acknowledging=state.jobs.acknowledging
+    )
+    return state._replace(account=account)
 
 
 def _estimates(state: State, time: float, settings: Settings) -> Estimates:
@@ -88,4 +100,5 @@ def _estimates(state: State, time: float, settings: Settings) -> Estimates:
         concurrency=state.concurrency.entries if state.concurrency.several else None,
         startup=state.startup.estimate().mean if state.startup.durations else None,
         limit=state.experiment.limit,
+        last_hour=state.account.last_hour,
     )

@@ -5,6 +5,8 @@ from decimal import Decimal
 from enum import StrEnum
 from typing import NamedTuple
 
+from queuescaler.scaling.report.totals import Period, Totals
+
 
 class Reason(StrEnum):
     """What set the count: the forecast, or the last guard that moved it."""
@@ -84,6 +86,7 @@ class Estimates:
     concurrency: float | None = None
     startup: float | None = None
     limit: DownstreamLimit | None = None
+    last_hour: tuple[Period, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +99,8 @@ class Decision:
     alarm: Alarm | None = None
     busy_pods: frozenset[str] = frozenset()  # remove the others first
     pressure: Pressure | None = None
+    totals: Totals = Totals()  # noqa: RUF009 (it is immutable)
+    knows_waits: bool = False  # of the messages that were begun since the last sample
 
 
 def rounded(number: float) -> float:

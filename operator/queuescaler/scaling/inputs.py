@@ -70,6 +70,18 @@ class Inputs(NamedTuple):
         occupancy = self.state.occupancy
         return math.ceil(occupancy.in_progress / self.state.concurrency.slots) + occupancy.caught
 
+    @property
+    def pods_in_use(self) -> float:
+        """For the account. A pod that is half full counts as a half."""
+        occupancy, concurrency = self.state.occupancy, self.state.concurrency
+        if self.state.outage or (self.state.silence.stalled and not self.queue.in_flight):
+            return 0
+        if (self.queue.oldest_age or 0) > max(self.job_seconds, 1):
+            return occupancy.working
+        if self.state.service.busy_time_is_visible(concurrency) or not self.service_rate:
+            return min(occupancy.working, occupancy.in_progress / concurrency.slots + occupancy.caught)
+        return min(occupancy.working, self.arrival_rate.mean / self.service_rate.mean + occupancy.caught)
+
 
 def _buffered(now: Measured, state: State) -> int:
     """If messages wait although some pod holds only a few, what the others hold beyond that has not been begun."""

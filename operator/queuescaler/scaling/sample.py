@@ -55,10 +55,8 @@ class Share(NamedTuple):
 
     stream: str
     group: str
-    waiting: int | None = None
-    in_flight: int | None = None
-    oldest_age: float | None = None
-    problem: Problem | None = None
+    reading: "Reading | None" = None
+    problem: Problem | None = None  # why there is none
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,6 +13,7 @@ from queuescaler.scaling.estimate.losses import Losses
 from queuescaler.scaling.estimate.service import Concurrency, ServiceRate
 from queuescaler.scaling.estimate.startup import Startup
 from queuescaler.scaling.estimate.work import Pauses, Settling, Silence
+from queuescaler.scaling.report.account import Account
 from queuescaler.scaling.sample import Fleet, Reading
 from queuescaler.scaling.settings import RETRY_SECONDS
 
@@ -52,6 +53,7 @@ class State(NamedTuple):
     pauses: Pauses = Pauses()
     experiment: Experiment = Experiment()
     losses: Losses = Losses()
+    account: Account = Account()
 
     # What was decided
     fleet_identity: str = ""
@@ -69,6 +71,7 @@ class State(NamedTuple):
             concurrency=Concurrency(known.concurrency or 1),
             service=ServiceRate.guessed(known.service_rate),
             experiment=Experiment(limit=known.limit, limit_until=time + RETRY_SECONDS, changed_at=time),
+            account=Account(last_hour=known.last_hour),
         )
 
     def interrupted(self) -> "State":
@@ -77,7 +80,7 @@ class State(NamedTuple):
         return self._replace(last=last and last._replace(queue=replace(last.queue, epoch=-1)))
 
     def for_other_queues(self) -> "State":
-        return self._replace(last=None, arrivals=Arrivals(), losses=Losses())
+        return self._replace(last=None, arrivals=Arrivals(), losses=Losses(), account=self.account.for_other_queues())
 
     def for_fleet(self, identity: str) -> "State":
         """Decisions that were made for other pods, or that nothing followed, don't bind these."""

@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from queuescaler.resource.status import Status
 from queuescaler.runtime.loop import Report
 from queuescaler.runtime.reporting import Key, Latest, Verdict, out_of_action
 from queuescaler.scaling.decision import PressureState
+from queuescaler.scaling.report.totals import WAIT_BOUNDS, Totals
 from queuescaler.scaling.sample import Reading
 
 LABELS = ("namespace", "name")
@@ -39,6 +40,10 @@ def _measured(value: Callable[[Reading], float | None]) -> Callable[[Current], f
     return lambda latest: value(queue) if isinstance(queue := latest.report.sample.queue, Reading) else None
 
 
+def _counted(value: Callable[[Totals], float]) -> Callable[[Current], float | None]:
+    return lambda latest: value(latest.report.decision.totals) if latest.report.decision.knows_waits else None
+
+
 SERIES = (
     Series("desired_replicas", "The count decided on.", lambda latest: latest.status.desired_replicas),
     Series("current_replicas", "The target's spec.replicas.", lambda latest: latest.status.current_replicas),
@@ -61,6 +66,21 @@ SERIES = (
         "startup_seconds", "How long it takes until a new pod is at work.", lambda latest: latest.status.startup_seconds
     ),
     Series("lost_messages_total", "Messages trimmed before anyone read them.", _measured(lambda queue: queue.lost)),
+    Series("started_messages_total", "Messages begun, whose waits are known.", _counted(lambda totals: totals.started)),
+    Series("late_messages_total", "Those that waited longer than drainTime.", _counted(lambda totals: totals.late)),
+    Series(
+        "uncounted_messages_total",
+        "Messages begun, whose waits are not known: samples were missed, or ids are not times.",
+        lambda latest: latest.report.decision.totals.uncounted,
+    ),
+    Series(
+        "pod_seconds_total", "Pod time that was asked for.", lambda latest: latest.report.decision.totals.pod_seconds
+    ),
+    Series(
+        "busy_pod_seconds_total",
+        "The part of it in which pods had work. A pod that is half full counts as a half.",
+        lambda latest: latest.report.decision.totals.busy_pod_seconds,
+    ),
 )
 
 
@@ -107,6 +127,7 @@ class Reports(Collector):
                 if (value := series.value(latest)) is not None:
                     family.add_metric(key, value)
             yield family
+        yield _waits(reports)
 
         for labelled in LABELLED_SERIES:
             family = GaugeMetricFamily(
@@ -116,3 +137,15 @@ class Reports(Collector):
                 for labels, number in labelled.values(status):
                     family.add_metric((*key, *labels), number)
             yield family
+
+
+def _waits(reports: Iterable[tuple[Key, Current]]) -> Metric:
+    family = HistogramMetricFamily(
+        "queuescaler_wait_seconds", "From a message's arrival until it is begun.", labels=LABELS
+    )
+    for key, latest in reports:
+        if latest.report.decision.knows_waits:
+            totals = latest.report.decision.totals
+            buckets = [(str(float(bound)), count) for bound, count in zip(WAIT_BOUNDS, totals.waits_up_to, strict=True)]
+            family.add_metric(key, [*buckets, ("+Inf", totals.started)], totals.wait_seconds)
+    return family

@@ -165,9 +165,10 @@ class Controller:
 def _carried_over(scaler: QueueScaler, old: _Running | None, found: Object) -> State | Estimates:
     """All that was learned survives an edit and a pause, unless the edit says that the workers are other ones."""
     if old is None:
-        return learned_from(Status.model_validate(found["status"]))
+        return learned_from(Status.model_validate(found["status"]), datetime.now(UTC))
     before, after = old.scaler, scaler
-    if (before.uid, before.target, before.spec.workers) != (after.uid, after.target, after.spec.workers):
-        return Estimates(limit=old.loop.state.experiment.limit if before.target == after.target else None)
     state = old.loop.state
+    if (before.uid, before.target, before.spec.workers) != (after.uid, after.target, after.spec.workers):
+        limit = state.experiment.limit if before.target == after.target else None
+        return Estimates(limit=limit, last_hour=state.account.last_hour if before.uid == after.uid else ())
     return state if before.spec.redis == after.spec.redis else state.for_other_queues()

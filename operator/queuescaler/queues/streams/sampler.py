@@ -122,4 +122,4 @@ def _oldest(ages: Iterable[float | None]) -> float | None:
 def _share(stream: StreamSampler, result: Reading | UnmeasurableError) -> Share:
     if isinstance(result, UnmeasurableError):
         return Share(stream.stream, stream.group, problem=result.problem)
-    return Share(stream.stream, stream.group, result.waiting, result.in_flight, result.oldest_age)
+    return Share(stream.stream, stream.group, result)

@@ -1,0 +1,59 @@
+"""What the account of waits and cost shows: running totals, and the last hour."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from queuescaler.scaling.report.spread import Spread
+
+WAIT_BOUNDS = (1, 2, 5, 10, 20, 30, 45, 60, 120, 300, 600, 1800, 3600, 21600)  # seconds
+HOUR, PERIOD_SECONDS = 3600.0, 600.0
+MAX_UNCOUNTED = 0.01  # of the hour's messages; past it, the share that was on time is unknown
+
+
+class Totals(NamedTuple):
+    started: int = 0
+    late: int = 0
+    uncounted: int = 0  # begun while samples were missed, or with ids that are not times
+    wait_seconds: float = 0.0
+    waits_up_to: tuple[int, ...] = (0,) * len(WAIT_BOUNDS)
+    pod_seconds: float = 0.0
+    busy_pod_seconds: float = 0.0
+
+    def with_waits(self, waits: Spread, drain_time: float) -> "Totals":
+        return self._replace(
+            started=self.started + waits.messages,
+            late=self.late + waits.messages - waits.at_most(drain_time),
+            wait_seconds=self.wait_seconds + waits.messages * (waits.first + waits.last) / 2,
+            waits_up_to=tuple(
+                [count + waits.at_most(bound) for count, bound in zip(self.waits_up_to, WAIT_BOUNDS, strict=True)]
+            ),
+        )
+
+
+class Period(NamedTuple):
+    """The messages that were begun in up to ten minutes."""
+
+    age: float  # seconds since it began
+    started: int
+    late: int
+    uncounted: int = 0
+
+
+def last_hour_with(periods: Sequence[Period], seconds: float, new: Period) -> tuple[Period, ...]:
+    """After that many more seconds."""
+    periods = [Period(each.age + seconds, *each[1:]) for each in periods if each.age + seconds < HOUR]
+    if not (new.started or new.uncounted):
+        return tuple(periods)
+    if not periods or periods[-1].age >= PERIOD_SECONDS:
+        return (*periods, new)
+    age, started, late, uncounted = periods[-1]
+    return (*periods[:-1], Period(age, started + new.started, late + new.late, uncounted + new.uncounted))
+
+
+def on_time_percent(counts: Sequence[Period | Totals]) -> float | None:
+    """Rounded down, so that 100 means that none was late. None if none was begun, or too many were not counted."""
+    started, uncounted = sum(each.started for each in counts), sum(each.uncounted for each in counts)
+    if not started or uncounted > MAX_UNCOUNTED * (started + uncounted):
+        return None
+    return math.floor(10_000 * (started - sum(each.late for each in counts)) / started) / 100
