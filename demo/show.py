@@ -14,7 +14,8 @@ import redis
 
 from queuescaler.queues.redis.connections import Connections
 from queuescaler.queues.redis.endpoint import Endpoint, parse_url
-from queuescaler.queues.streams.sampler import Sampler
+from queuescaler.queues.sampler import Sampler
+from queuescaler.queues.streams.reader import StreamsReader
 from queuescaler.resource.durations import show
 
 STREAM, GROUP = "emails", "workers"
@@ -47,7 +48,7 @@ async def play(url: str, phases: list[Phase], drain_time: float, look: Callable[
     print(ROW.format("TIME", "SENT/S", "WAITING", "OLDEST", "PER POD/S", "DESIRED", "REASON", "READY"))
     pods: list[int] = []
     try:
-        async with aclosing(Sampler(Connections(), locate, [(STREAM, GROUP)])) as sampler:
+        async with aclosing(Sampler(Connections(), locate, StreamsReader.of_one(STREAM, GROUP))) as sampler:
             queue = await sampler.read()
             while load.returncode is None or queue.waiting or queue.in_flight:
                 await asyncio.sleep(EVERY - (time.monotonic() - started) % EVERY)

@@ -355,32 +355,153 @@ spec:
                       rule: has(self.certFrom) == has(self.keyFrom)
                     description: On for rediss:// URLs. {} turns it on, with the system's trust.
                   streams:
-                    description: The streams that feed the workload. Their counts are summed.
                     items:
                       properties:
                         name:
-                          description: The stream's key.
                           maxLength: 512
                           minLength: 1
                           type: string
+                          description: The stream's key, taken literally.
+                        pattern:
+                          maxLength: 512
+                          minLength: 1
+                          type: string
+                          description: 'In place of name, for streams that come and go: a pattern as SCAN takes it, such as
+                            orders:*.'
                         group:
                           maxLength: 512
                           minLength: 1
                           type: string
                           description: The workers' consumer group on this stream, if it is not redis.group.
-                      required:
-                      - name
+                        drainTime:
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a duration such as 90s or 1m30s, from 1s to 168h
+                            rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s') &&
+                              duration(self) <= duration('168h')
+                          description: How long this stream's messages may wait, if it is not spec.drainTime.
+                        delayed:
+                          properties:
+                            key:
+                              description: A sorted set, scored by the Unix time at which each job is due.
+                              maxLength: 512
+                              minLength: 1
+                              type: string
+                            unit:
+                              description: The unit of those scores.
+                              enum:
+                              - Seconds
+                              - Milliseconds
+                              type: string
+                          required:
+                          - key
+                          - unit
+                          type: object
+                          description: Where jobs wait until they are due and a worker moves them into this stream.
                       type: object
+                      x-kubernetes-validations:
+                      - message: needs either name or pattern
+                        rule: has(self.name) != has(self.pattern)
+                      - fieldPath: .delayed
+                        message: delayed goes with name, and not with pattern
+                        rule: '!has(self.delayed) || has(self.name)'
                     maxItems: 32
                     minItems: 1
                     type: array
+                    description: The streams that feed the workload.
                   group:
                     maxLength: 512
                     minLength: 1
                     type: string
                     description: The workers' consumer group.
-                required:
-                - streams
+                  bullmq:
+                    properties:
+                      queues:
+                        description: The queues that feed the workload.
+                        items:
+                          properties:
+                            name:
+                              description: The queue's name, as the library's users give it.
+                              maxLength: 512
+                              minLength: 1
+                              type: string
+                            drainTime:
+                              maxLength: 32
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be a duration such as 90s or 1m30s, from 1s to 168h
+                                rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s')
+                                  && duration(self) <= duration('168h')
+                              description: How long this queue's jobs may wait, if it is not spec.drainTime.
+                          required:
+                          - name
+                          type: object
+                        maxItems: 32
+                        minItems: 1
+                        type: array
+                    required:
+                    - queues
+                    type: object
+                    description: BullMQ's queues, in place of streams.
+                  celery:
+                    properties:
+                      queues:
+                        description: The queues that feed the workload.
+                        items:
+                          properties:
+                            name:
+                              description: The queue's name, as the library's users give it.
+                              maxLength: 512
+                              minLength: 1
+                              type: string
+                            drainTime:
+                              maxLength: 32
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be a duration such as 90s or 1m30s, from 1s to 168h
+                                rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s')
+                                  && duration(self) <= duration('168h')
+                              description: How long this queue's jobs may wait, if it is not spec.drainTime.
+                          required:
+                          - name
+                          type: object
+                        maxItems: 32
+                        minItems: 1
+                        type: array
+                    required:
+                    - queues
+                    type: object
+                    description: Celery's queues, in place of streams.
+                  rq:
+                    properties:
+                      queues:
+                        description: The queues that feed the workload.
+                        items:
+                          properties:
+                            name:
+                              description: The queue's name, as the library's users give it.
+                              maxLength: 512
+                              minLength: 1
+                              type: string
+                            drainTime:
+                              maxLength: 32
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be a duration such as 90s or 1m30s, from 1s to 168h
+                                rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s')
+                                  && duration(self) <= duration('168h')
+                              description: How long this queue's jobs may wait, if it is not spec.drainTime.
+                          required:
+                          - name
+                          type: object
+                        maxItems: 32
+                        minItems: 1
+                        type: array
+                    required:
+                    - queues
+                    type: object
+                    description: RQ's queues, in place of streams.
                 type: object
                 x-kubernetes-validations:
                 - message: needs exactly one of url, urlFrom, hostFrom and sentinel
@@ -392,9 +513,14 @@ spec:
                 - fieldPath: .cluster
                   message: a cluster has no sentinel, and no database but 0
                   rule: '!self.cluster || (!has(self.sentinel) && (!has(self.database) || self.database == 0))'
+                - message: needs exactly one of streams, bullmq, celery and rq
+                  rule: '[has(self.streams), has(self.bullmq), has(self.celery), has(self.rq)].filter(x, x).size() == 1'
+                - fieldPath: .group
+                  message: group goes with streams
+                  rule: has(self.streams) || !has(self.group)
                 - fieldPath: .group
                   message: group is needed, here or on every stream
-                  rule: has(self.group) || self.streams.all(s, has(s.group))
+                  rule: '!has(self.streams) || has(self.group) || self.streams.all(s, has(s.group))'
               drainTime:
                 description: How long a message may wait before work on it begins. Processing time is not counted.
                 maxLength: 32

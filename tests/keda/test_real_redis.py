@@ -5,9 +5,10 @@ from functools import partial
 
 import redis
 
+from queuescaler.queues.readers import reader_for
 from queuescaler.queues.redis.connections import Connections
 from queuescaler.queues.redis.endpoint import resolve
-from queuescaler.queues.streams.sampler import Sampler
+from queuescaler.queues.sampler import Sampler
 from queuescaler.resource.spec import parse_spec
 from tests.keda.inputs import authenticated, authentication, convert, deployment, key, scaled_object, trigger
 from tests.support.certificates import issue
@@ -22,7 +23,7 @@ async def waiting(secrets, *objects):
         return secrets[source.key].encode()
 
     locate = partial(resolve, spec.redis, read_secret, "shop")
-    async with aclosing(Sampler(Connections(), locate, spec.redis.groups())) as sampler:
+    async with aclosing(Sampler(Connections(), locate, reader_for(spec.redis))) as sampler:
         return (await sampler.read_settled()).waiting
 
 

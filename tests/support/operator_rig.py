@@ -73,7 +73,7 @@ class Rig:
         rig = self
 
         class ScriptedSampler:
-            def __init__(self, connections, locate, groups):
+            def __init__(self, connections, locate, reader):
                 self._locate, self._located = locate, False
 
             async def read(self):

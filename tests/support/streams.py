@@ -5,21 +5,28 @@ from functools import partial
 
 import pytest
 
+from queuescaler.queues.readers import reader_for
 from queuescaler.queues.redis.connections import Connections
 from queuescaler.queues.redis.endpoint import resolve
-from queuescaler.queues.streams.sampler import Sampler
+from queuescaler.queues.sampler import Sampler
 from queuescaler.resource.spec import Redis
 from queuescaler.scaling.sample import UnmeasurableError
 
 
-def sampling(url=None, secrets=None, connections=None, **fields):
+def sampling(url=None, secrets=None, connections=None, may_sleep=False, **fields):
     """A sampler for the `redis` part of a manifest. Every Secret has the keys of `secrets`."""
     redis = Redis.model_validate({"url": url, "streams": [{"name": "jobs"}], "group": "workers"} | fields)
 
     async def read_secret(source):
         return secrets[source.key]
 
-    return aclosing(Sampler(connections or Connections(), partial(resolve, redis, read_secret, None), redis.groups()))
+    return aclosing(
+        Sampler(
+            connections or Connections(),
+            partial(resolve, redis, read_secret, None),
+            reader_for(redis, may_sleep=may_sleep),
+        )
+    )
 
 
 def secret(key):

@@ -3,13 +3,14 @@
 import logging
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import cache
 
+from queuescaler.queues.readers import reader_for
 from queuescaler.queues.redis.connections import Connections
 from queuescaler.queues.redis.endpoint import Endpoint, Tls, parse_url, resolve
-from queuescaler.queues.streams.sampler import Sampler
+from queuescaler.queues.sampler import Sampler
 from queuescaler.resource.spec import Redis, SecretKey
 from queuescaler.scaling.sample import Problem, UnmeasurableError
 
@@ -18,7 +19,11 @@ URL_VARIABLE = "QUEUESCALER_REDIS_URL"
 log = logging.getLogger(__name__)
 
 
-def sampler_for(redis: Redis) -> Sampler:
+def sampler_for(redis: Redis, *, may_sleep: bool = False) -> Sampler:
+    return Sampler(Connections(), locator(redis), reader_for(redis, may_sleep=may_sleep))
+
+
+def locator(redis: Redis) -> Callable[[], Awaitable[Endpoint]]:
     warn_once = cache(log.warning)  # the address is looked up again and again
 
     async def locate() -> Endpoint:
@@ -27,7 +32,7 @@ def sampler_for(redis: Redis) -> Sampler:
             return replace(found, cluster=redis.cluster, tls=_tls_for(found, redis, warn_once))
         return await resolve(redis, _read_secret, namespace=None)
 
-    return Sampler(Connections(), locate, redis.groups())
+    return locate
 
 
 def _tls_for(found: Endpoint, redis: Redis, warn: Callable[[str], None]) -> Tls | None:

@@ -37,12 +37,13 @@ def inspect(
 async def _read(url: str, stream: str, group: str, cluster: bool) -> Reading:
     from queuescaler.queues.redis.connections import Connections
     from queuescaler.queues.redis.endpoint import Endpoint, parse_url
-    from queuescaler.queues.streams.sampler import Sampler
+    from queuescaler.queues.sampler import Sampler
+    from queuescaler.queues.streams.reader import StreamsReader
 
     async def locate() -> Endpoint:
         return replace(parse_url(url), cluster=cluster)
 
-    async with aclosing(Sampler(Connections(), locate, [(stream, group)])) as sampler:
+    async with aclosing(Sampler(Connections(), locate, StreamsReader.of_one(stream, group))) as sampler:
         return await sampler.read_settled()
 
 

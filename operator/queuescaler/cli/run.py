@@ -66,7 +66,9 @@ async def _run(manifest: Manifest, command: list[str], grace: float, port: int, 
             port = await stack.enter_async_context(listening(app, LOOPBACK, port))
         except OSError as error:
             fail(f"can't listen on port {port} ({error.strerror}); choose another with --port")
-        sampler = await stack.enter_async_context(aclosing(sampler_for(manifest.spec.redis)))
+        sampler = await stack.enter_async_context(
+            aclosing(sampler_for(manifest.spec.redis, may_sleep=not manifest.spec.min_replicas))
+        )
         pool = await stack.enter_async_context(aclosing(Pool(manifest.name, command, grace, board.post)))
         typer.echo(f"Serving http://{LOOPBACK}:{port}/metrics and /pressure/{board.key}\n{table.HEADER}")
         await Loop(manifest.name, manifest.spec, sampler, pool, Estimates()).run()

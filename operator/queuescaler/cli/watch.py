@@ -43,7 +43,7 @@ def watch(
 async def _watch(manifest: Manifest, onlooker: "_Onlooker") -> None:
     from queuescaler.cli.environment import sampler_for
 
-    async with aclosing(sampler_for(manifest.spec.redis)) as sampler:
+    async with aclosing(sampler_for(manifest.spec.redis, may_sleep=not manifest.spec.min_replicas)) as sampler:
         await Loop(manifest.name, manifest.spec, sampler, onlooker, Estimates()).run()
 
 

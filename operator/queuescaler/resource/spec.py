@@ -6,6 +6,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from queuescaler.resource.bullmq import BullMq
+from queuescaler.resource.celery import Celery
+from queuescaler.resource.queues import MAX_QUEUES, CheckedStream, DrainTime, JobLibrary, RedisName, Stream
+from queuescaler.resource.rq import Rq
 from queuescaler.resource.schema import Duration, Model, Rule, lasting, matching
 
 GROUP = "queuescaler.io"
@@ -17,12 +21,10 @@ NAME_LABEL = f"{GROUP}/name"
 PAUSE_ANNOTATION = f"{GROUP}/paused-replicas"
 
 NAME_PATTERN = "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
-MOST_STREAMS = 32
 MOST_REPLICAS = 100_000
 
 ObjectName = Annotated[str, Field(max_length=253, pattern=NAME_PATTERN)]
 HostName = Annotated[str, Field(max_length=253, pattern="^[A-Za-z0-9]([-A-Za-z0-9.]*[A-Za-z0-9])?$")]
-RedisName = Annotated[str, Field(min_length=1, max_length=512)]
 Replicas = Annotated[int, Field(ge=0, le=MOST_REPLICAS)]
 Rate = Annotated[  # not a schema `minimum`, which the API server rounds down when the value is whole
     float, Rule("self >= 1e-6 && self <= 1e9", lambda rate: 1e-6 <= rate <= 1e9, "must be from 0.000001 to 1000000000")
@@ -56,13 +58,6 @@ class ScaleTargetRef(Model):
     """Any kind that has a /scale subresource."""
     api_version: Annotated[str, Field(max_length=317, pattern="^([a-z0-9][-a-z0-9.]*/)?[a-z0-9]+$")] = "apps/v1"
     """The API group and version of that kind."""
-
-
-class Stream(Model):
-    name: RedisName
-    """The stream's key."""
-    group: RedisName | None = None
-    """The workers' consumer group on this stream, if it is not redis.group."""
 
 
 class Tls(Model):
@@ -113,14 +108,32 @@ class Redis(Model):
     """The database number, if it is not the URL's or 0."""
     tls: Annotated[Tls, _CERT_WITH_KEY] | None = None
     """On for rediss:// URLs. {} turns it on, with the system's trust."""
-    streams: Annotated[list[Stream], Field(min_length=1, max_length=MOST_STREAMS)]
-    """The streams that feed the workload. Their counts are summed."""
+    streams: Annotated[list[CheckedStream], Field(min_length=1, max_length=MAX_QUEUES)] | None = None
+    """The streams that feed the workload."""
     group: RedisName | None = None
     """The workers' consumer group."""
+    bullmq: BullMq | None = None
+    """BullMQ's queues, in place of streams."""
+    celery: Celery | None = None
+    """Celery's queues, in place of streams."""
+    rq: Rq | None = None
+    """RQ's queues, in place of streams."""
+
+    @property
+    def library(self) -> JobLibrary | None:
+        return self.bullmq or self.celery or self.rq
+
+    def grouped_streams(self) -> list[Stream]:
+        """Each with its group, and each once."""
+        streams: dict[tuple[str, str | None], Stream] = {}
+        for stream in self.streams or ():
+            group = stream.group or self.group
+            streams.setdefault((stream.label, group), stream.model_copy(update={"group": group}))
+        return list(streams.values())
 
     def groups(self) -> list[tuple[str, str]]:
-        """Each (stream, group), once."""
-        return list(dict.fromkeys((stream.name, stream.group or self.group or "") for stream in self.streams))
+        """Each stream's name or pattern, with its group."""
+        return [(stream.label, stream.group or "") for stream in self.grouped_streams()]
 
 
 CheckedRedis = Annotated[
@@ -143,7 +156,18 @@ CheckedRedis = Annotated[
         "cluster",
     ),
     Rule(
-        "has(self.group) || self.streams.all(s, has(s.group))",
+        "[has(self.streams), has(self.bullmq), has(self.celery), has(self.rq)].filter(x, x).size() == 1",
+        lambda redis: sum(map(bool, (redis.streams, redis.bullmq, redis.celery, redis.rq))) == 1,
+        "needs exactly one of streams, bullmq, celery and rq",
+    ),
+    Rule(
+        "has(self.streams) || !has(self.group)",
+        lambda redis: redis.streams or not redis.group,
+        "group goes with streams",
+        "group",
+    ),
+    Rule(
+        "!has(self.streams) || has(self.group) || self.streams.all(s, has(s.group))",
         lambda redis: all(group for _, group in redis.groups()),
         "group is needed, here or on every stream",
         "group",
@@ -220,7 +244,7 @@ class Spec(Model):
     """The workload to scale."""
     redis: CheckedRedis
     """Where the messages wait."""
-    drain_time: Annotated[Duration, lasting("1s", "168h")]
+    drain_time: DrainTime
     """How long a message may wait before work on it begins. Processing time is not counted."""
     min_replicas: Replicas = 1
     """The fewest pods. 0 allows scaling to zero."""
@@ -244,6 +268,13 @@ class Spec(Model):
     """How pods are removed."""
     schedules: Annotated[list[Schedule], Field(max_length=16)] = _default([])
     """Higher floors for known peaks."""
+
+    def drain_times(self) -> dict[tuple[str, str], float]:
+        """By each queue's name and group."""
+        own = {(each.label, each.group or ""): each.drain_time for each in self.redis.grouped_streams()}
+        if self.redis.library:
+            own = {(each.name, ""): each.drain_time for each in reversed(self.redis.library.queues)}
+        return {queue: seconds or self.drain_time for queue, seconds in own.items()}
 
 
 CheckedSpec = Annotated[

@@ -50,10 +50,34 @@ class Held(NamedTuple):
         return self.seconds if self.renewed is None else self.renewed
 
 
-class Share(NamedTuple):
-    """One stream's part in a reading."""
+class Upcoming(NamedTuple):
+    """Delayed jobs that are not due yet."""
 
-    stream: str
+    seconds: float  # until the first of them is
+    messages: int
+
+
+class Effect(StrEnum):
+    """What a remark means for the count."""
+
+    NONE = "None"
+    HOLDS = "Holds"  # work may be unseen for a while, so no pod goes
+    KEEPS_ONE_POD = "KeepsOnePod"  # there may be work that only a worker can see
+    FAILS = "Fails"  # the reading is incomplete, and will stay so until someone acts
+
+
+class Remark(NamedTuple):
+    """What a reading leaves out or can't know. The condition Measuring shows it."""
+
+    reason: str
+    message: str
+    effect: Effect = Effect.NONE
+
+
+class Share(NamedTuple):
+    """One queue's part in a reading. A pattern's reading has a share for each stream that it matched."""
+
+    stream: str  # or a job library's queue, which has no group
     group: str
     reading: "Reading | None" = None
     problem: Problem | None = None  # why there is none
@@ -74,6 +98,8 @@ class Reading:
     shares: tuple[Share, ...] = ()
     buffered: int = 0  # of `in_flight`, those that evidently wait in a worker's prefetch buffer
     buffered_age: float | None = None  # since the oldest of them arrived; None if there is none, or ids are not times
+    upcoming: tuple[Upcoming, ...] = ()  # soonest first; a delayed job that is overdue counts as waiting
+    remarks: tuple[Remark, ...] = ()
 
     @property
     def longest_wait(self) -> float | None:

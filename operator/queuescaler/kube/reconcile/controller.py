@@ -19,9 +19,10 @@ from queuescaler.kube.reconcile.secrets import Secrets
 from queuescaler.kube.reconcile.status_writer import StatusWriter
 from queuescaler.kube.reconcile.waking import wake
 from queuescaler.kube.reconcile.workload import ClusterWorkload
+from queuescaler.queues.readers import reader_for
 from queuescaler.queues.redis.connections import Connections
 from queuescaler.queues.redis.endpoint import resolve
-from queuescaler.queues.streams.sampler import Sampler
+from queuescaler.queues.sampler import Sampler
 from queuescaler.resource.spec import PAUSE_ANNOTATION
 from queuescaler.resource.status import Status
 from queuescaler.runtime.loop import ActionError, Loop
@@ -119,7 +120,9 @@ class Controller:
     def _start(self, scaler: QueueScaler, learned: State | Estimates) -> None:
         redis, namespace = scaler.spec.redis, scaler.key.namespace
         locate = partial(resolve, redis, Secrets(self._context.api, namespace).read, namespace)
-        sampler = Sampler(self._connections, locate, redis.groups())
+        pod_prefix = f"{scaler.spec.scale_target_ref.name}-"
+        reader = reader_for(redis, may_sleep=not scaler.spec.min_replicas, pod_prefix=pod_prefix)
+        sampler = Sampler(self._connections, locate, reader)
         workload = ClusterWorkload(self._context, scaler)
         loop = Loop(
             str(scaler.key),

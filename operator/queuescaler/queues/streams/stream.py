@@ -34,6 +34,12 @@ class StreamSampler:
     def improving(self) -> bool:
         return self._previous is not None and self._previous.count.improving
 
+    @property
+    def server_time(self) -> float:
+        """At the last reading."""
+        assert self._previous
+        return self._previous.snapshot.now
+
     def start_over(self) -> None:
         self._previous = None
         self._counter.start_over()

@@ -1,0 +1,124 @@
+"""The streams that match one pattern, as one queue whose totals go on while streams come and go."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from queuescaler.queues.redis.connections import Client
+from queuescaler.queues.redis.errors import explained
+from queuescaler.queues.streams.discovery import Discovery
+from queuescaler.queues.streams.stream import StreamSampler
+from queuescaler.queues.total import total_of
+from queuescaler.resource.queues import MAX_MATCHES, Stream
+from queuescaler.scaling.sample import Effect, Problem, Reading, Remark, Share, UnmeasurableError
+
+AT_ONCE = 16  # streams that are read in full
+SLOW_PASS_SECONDS = 10.0
+
+
+@dataclass(slots=True)
+class _Match:
+    sampler: StreamSampler
+    reading: Reading | None = None
+    entries: int = 0  # while it has no group
+    groups: object = None  # what XINFO GROUPS said before that reading
+
+
+class MatchingStreams:
+    def __init__(self, stream: Stream, share: float, is_taken: Callable[[str], bool], room: Callable[[], int]) -> None:
+        """`is_taken` says that the spec has a stream elsewhere, and `room` how many more may be followed."""
+        self._pattern, self._group, self._is_taken, self._room = stream.label, stream.group or "", is_taken, room
+        self._discovery = Discovery(self._pattern, share)
+        self._epoch = 0
+        self.start_over()
+
+    @property
+    def improving(self) -> bool:
+        return not self._discovery.passes
+
+    def start_over(self) -> None:
+        self.matches: dict[str, _Match] = {}
+        self._discovery.start_over()
+        self._arrived = self._completed = self._lost = 0
+        self._overflowed_in_pass: int | None = None
+        self._epoch += 1
+
+    async def read(self, client: Client) -> Reading:
+        self._epoch += not self._discovery.passes  # what the first pass finds was there before, and has not arrived
+        await self._discover(client)
+        changed = await self._changed(client)
+        for first in range(0, len(changed), AT_ONCE):
+            reads = (self._read(client, *each) for each in changed[first : first + AT_ONCE])
+            for failure in await asyncio.gather(*reads, return_exceptions=True):
+                if failure:
+                    raise failure
+        shares = [Share(name, self._group, match.reading) for name, match in self.matches.items() if match.reading]
+        totals = {"arrived": self._arrived, "completed": self._completed, "lost": self._lost}
+        return replace(total_of(shares, self._epoch), **totals, remarks=self._remarks())  # type: ignore[arg-type]
+
+    async def _discover(self, client: Client) -> None:
+        this_pass = self._discovery.passes
+        for key in sorted(await self._discovery.scan(client)):
+            name = key.decode(errors="replace")
+            if name in self.matches or self._is_taken(name) or name.encode() != key:
+                continue
+            if self._room() > 0:
+                self.matches[name] = _Match(StreamSampler(name, self._group))
+            else:
+                self._overflowed_in_pass = this_pass
+
+    async def _changed(self, client: Client) -> list[tuple[str, object]]:
+        """Most tenants are idle. One pipeline, with no bodies in it, shows which still are."""
+        batch: Any = client.pipeline(transaction=False)
+        for name in self.matches:
+            batch.xinfo_groups(name)
+        with explained("XINFO"):
+            replies = await batch.execute(raise_on_error=False) if self.matches else []
+        return [
+            (name, groups)
+            for (name, match), groups in zip(self.matches.items(), replies, strict=True)
+            if not (groups == match.groups and self._is_idle(match, groups))
+        ]
+
+    def _is_idle(self, match: _Match, groups: Any) -> bool:
+        """Redis's `lag` may be too high or nil, but is never too low."""
+        if not match.reading or match.reading.waiting or match.reading.in_flight:
+            return False
+        return any(each["name"] == self._group.encode() and each.get("lag") == 0 for each in groups)
+
+    async def _read(self, client: Client, name: str, groups: object) -> None:
+        match = self.matches[name]
+        try:
+            after = await match.sampler.read(client)
+        except UnmeasurableError as error:
+            if error.problem in (Problem.STREAM_MISSING, Problem.WRONG_TYPE):
+                del self.matches[name]
+            elif error.problem is Problem.GROUP_MISSING:
+                self.matches[name] = _Match(StreamSampler(name, self._group), entries=error.entries)
+            else:
+                raise
+            return
+        before, match.reading, match.entries, match.groups = match.reading, after, 0, groups
+        if before is None:
+            self._arrived += after.waiting + after.in_flight
+        elif before.epoch == after.epoch:
+            self._arrived += after.arrived - before.arrived
+            self._completed += after.completed - before.completed
+            self._lost += after.lost - before.lost
+
+    def _remarks(self) -> tuple[Remark, ...]:
+        remarks, discovery, pattern = [], self._discovery, repr(self._pattern)
+        if self._overflowed_in_pass is not None and discovery.passes - self._overflowed_in_pass <= 1:
+            message = f"Over {MAX_MATCHES} streams match, and the rest of {pattern} are not measured."
+            remarks.append(Remark("TooManyStreams", message, Effect.FAILS))
+        if ungrouped := [name for name, match in self.matches.items() if match.entries]:
+            others = f" and {len(ungrouped) - 1} more" if ungrouped[1:] else ""
+            message = f"{ungrouped[0]!r}{others} can't be measured until a worker creates the group {self._group!r}."
+            remarks.append(Remark("NewStreams", message, Effect.KEEPS_ONE_POD))
+        if not discovery.passes:
+            remarks.append(Remark("Discovering", f"Not all keys have been searched for {pattern} yet.", Effect.HOLDS))
+        elif discovery.pass_seconds > SLOW_PASS_SECONDS:
+            message = f"Among so many keys, a new stream of {pattern} can go unseen for {discovery.pass_seconds:.0f}s."
+            remarks.append(Remark("SlowDiscovery", message))
+        return tuple(remarks)

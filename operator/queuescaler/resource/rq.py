@@ -1,0 +1,5 @@
+from queuescaler.resource.queues import JobLibrary
+
+
+class Rq(JobLibrary):
+    pass
