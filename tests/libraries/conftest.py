@@ -1,0 +1,24 @@
+import asyncio
+from contextlib import AsyncExitStack
+
+import pytest
+
+from queuescaler.cli.environment import URL_VARIABLE
+from tests.libraries.harness import Run
+from tests.support.redis_server import RedisServer
+
+
+@pytest.fixture
+async def run(library, monkeypatch):
+    """A Redis and a producer, with no worker yet. The test's module says what `library` is."""
+    async with AsyncExitStack() as stack:
+        server = stack.enter_context(RedisServer())
+        extra = (library.prepare and library.prepare()) or {}
+        for name, value in {"REDIS_URL": server.url, URL_VARIABLE: library.create_user(server), **extra}.items():
+            monkeypatch.setenv(name, str(value))
+        pipes = {"stdin": asyncio.subprocess.PIPE, "stdout": asyncio.subprocess.PIPE}
+        producer = await asyncio.create_subprocess_exec(*library.producer, **pipes)
+        stack.push_async_callback(producer.wait)
+        stack.callback(lambda: producer.returncode is None and producer.kill())
+        assert await producer.stdout.readline() == b"ready\n"
+        yield Run(server, library, producer)
