@@ -1,0 +1,1 @@
+"""Reads RQ's queues, registries and workers."""
