@@ -13,8 +13,9 @@ async def run(library, monkeypatch):
     """A Redis and a producer, with no worker yet. The test's module says what `library` is."""
     async with AsyncExitStack() as stack:
         server = stack.enter_context(RedisServer())
-        extra = (library.prepare and library.prepare()) or {}
-        for name, value in {"REDIS_URL": server.url, URL_VARIABLE: library.create_user(server), **extra}.items():
+        monkeypatch.setenv("REDIS_URL", server.url)
+        monkeypatch.setenv(URL_VARIABLE, library.create_user(server))
+        for name, value in ((library.prepare and library.prepare()) or {}).items():
             monkeypatch.setenv(name, str(value))
         pipes = {"stdin": asyncio.subprocess.PIPE, "stdout": asyncio.subprocess.PIPE}
         producer = await asyncio.create_subprocess_exec(*library.producer, **pipes)
