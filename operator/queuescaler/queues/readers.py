@@ -1,5 +1,6 @@
 """Chooses the reader for a spec."""
 
+from queuescaler.queues.bullmq.reader import BullMqReader
 from queuescaler.queues.reader import Reader
 from queuescaler.queues.rq.reader import RqReader
 from queuescaler.queues.streams.reader import StreamsReader
@@ -8,6 +9,8 @@ from queuescaler.resource.spec import Redis
 
 def reader_for(redis: Redis, *, may_sleep: bool = False, pod_prefix: str | None = None) -> Reader:
     """`may_sleep` says that minReplicas is 0. `pod_prefix` begins the host name of each of the target's pods."""
+    if redis.bullmq:
+        return BullMqReader(redis.bullmq)
     if redis.rq:
         return RqReader(redis.rq)
     return StreamsReader(redis.grouped_streams(), may_sleep=may_sleep)

@@ -1,5 +1,8 @@
-from queuescaler.resource.queues import JobLibrary
+"""BullMQ's options."""
+
+from queuescaler.resource.queues import JobLibrary, RedisName
 
 
 class BullMq(JobLibrary):
-    pass
+    prefix: RedisName = "bull"
+    """The prefix option of the Queue and the Worker, with its braces if it has any."""
