@@ -440,6 +440,12 @@ spec:
                         maxItems: 32
                         minItems: 1
                         type: array
+                      prefix:
+                        default: bull
+                        description: The prefix option of the Queue and the Worker, with its braces if it has any.
+                        maxLength: 512
+                        minLength: 1
+                        type: string
                     required:
                     - queues
                     type: object
@@ -498,6 +504,12 @@ spec:
                         maxItems: 32
                         minItems: 1
                         type: array
+                      keyPrefix:
+                        default: rq
+                        description: 'What RQ''s keys begin with: the workers'' RQ_KEY_PREFIX.'
+                        maxLength: 128
+                        pattern: ^[-A-Za-z0-9_.:/{}]+$
+                        type: string
                     required:
                     - queues
                     type: object
@@ -749,10 +761,10 @@ spec:
                 items:
                   properties:
                     name:
-                      description: The stream's key.
+                      description: The stream's key, the pattern, or the job library's queue.
                       type: string
                     group:
-                      description: The consumer group.
+                      description: The consumer group. A job library has none.
                       type: string
                     waiting:
                       type: integer
@@ -763,6 +775,52 @@ spec:
                     oldestAgeSeconds:
                       type: number
                       description: How long its oldest waiting message has waited.
+                    matches:
+                      type: integer
+                      description: The streams that a pattern stands for.
+                    onTimePercent:
+                      type: number
+                      description: Of its messages begun in the last hour, those begun within its drain time.
+                    lastHour:
+                      items:
+                        properties:
+                          since:
+                            description: When the period began.
+                            type: string
+                          started:
+                            description: Messages that were begun in it, and whose waits are known.
+                            type: integer
+                          late:
+                            description: Those of them that had waited longer than drainTime.
+                            type: integer
+                          uncounted:
+                            type: integer
+                            description: 'Other messages, whose waits are not known: samples were missed, or ids are not times.'
+                        required:
+                        - since
+                        - started
+                        - late
+                        type: object
+                      type: array
+                      description: The counts behind onTimePercent.
+                    pressure:
+                      properties:
+                        state:
+                          description: ok; degrade if the drain time is at risk; shed if it will be missed and scaling can't
+                            prevent that.
+                          type: string
+                        retryAfterSeconds:
+                          description: How long a producer should hold off.
+                          type: integer
+                        expectedWaitSeconds:
+                          description: How long a message sent now would wait.
+                          type: number
+                      required:
+                      - state
+                      - retryAfterSeconds
+                      - expectedWaitSeconds
+                      type: object
+                      description: What its producers are told.
                     problem:
                       type: string
                       description: StreamMissing or GroupMissing, if it is left out of the sums.
@@ -771,7 +829,7 @@ spec:
                   - group
                   type: object
                 type: array
-                description: Each stream's share, when there are several.
+                description: Each queue's share, when the spec lists several, or a pattern.
               arrivalRate:
                 type: number
                 description: Messages arriving per second.
@@ -822,7 +880,7 @@ spec:
                 - retryAfterSeconds
                 - expectedWaitSeconds
                 type: object
-                description: What producers are told.
+                description: 'What producers are told: the highest pressure of any queue.'
               lastSampleTime:
                 type: string
                 description: When the figures here were taken.

@@ -25,7 +25,6 @@ def condition(kind, status, reason):
     )
 
 
-DRAIN_TIME = series("drain_time_seconds", "60x300", "60x300")
 CASES = {  # the input, a time at which it is still quiet, and one at which it fires
     "MessagesLate": (  # half are late from the fourth hour on, against one in fifty all along
         series("started_messages_total", "0+100x300", "0+100x300")
@@ -33,10 +32,9 @@ CASES = {  # the input, a time at which it is still quiet, and one at which it f
         "250m",
         "265m",
     ),
-    "MessagesStuck": (DRAIN_TIME | series("oldest_age_seconds", "61x300", "59x300"), "4m", "6m"),
+    "MessagesStuck": (series("drain_time_used_ratio", "1.02x300", "0.98x300"), "4m", "6m"),
     "BacklogGrowing": (
-        DRAIN_TIME
-        | series("oldest_age_seconds", "40x300", "5x300")
+        series("drain_time_used_ratio", "0.7x300", "0.1x300")
         | series("waiting_messages", "0+50x300", "0+1x300"),
         "14m",
         "20m",

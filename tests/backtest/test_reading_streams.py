@@ -8,6 +8,7 @@ from queuescaler.backtest.from_streams import read_streams
 from queuescaler.queues.redis.endpoint import parse_url
 from queuescaler.queues.streams import history
 from queuescaler.queues.streams.ids import LAST_ID, EntryId
+from queuescaler.resource.queues import Stream
 from tests.support.redis_cluster import cluster, wait_until_formed
 from tests.support.redis_server import RedisServer
 
@@ -57,10 +58,17 @@ async def test_streams_are_merged_by_time_over_the_span_that_ends_with_the_newes
     arrive([99.999, 101.5, 110], "more")
     arrive([5], "old")
 
-    found = await read_streams(parse_url(server.url), ["jobs", "more", "old"], 10, lambda share: None)
+    entries = [Stream(name="jobs"), Stream(pattern="mo*"), Stream(name="old")]
+    found = await read_streams(parse_url(server.url), entries, 10, lambda share: None)
 
     assert [time for time, _ in found.messages()] == [0, 1.5, 3, 3, 10]
     assert found.source.shares == {"jobs": 0.6, "more": 0.4, "old": 0}
+
+
+def test_a_job_library_needs_a_recording(backtest):
+    result = backtest(redis={"streams": None, "group": None, "rq": {"queues": [{"name": "default"}]}})
+
+    assert (result.exit_code, "--recording" in result.notes) == (2, True)
 
 
 def test_the_default_span_is_a_week(backtest, arrive):

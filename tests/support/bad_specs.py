@@ -3,6 +3,8 @@
 REDIS = {"url": "redis://redis:6379", "streams": [{"name": "emails"}], "group": "workers"}
 SECRET = {"name": "redis", "key": "key"}
 SENTINEL = {"masterName": "main", "urls": ["redis://sentinel"]}
+DELAYED = {"key": "later", "unit": "Seconds"}
+QUEUES = {"queues": [{"name": "default"}]}
 PEAK = {"cron": "0 8 * * MON-FRI", "timeZone": "Europe/Paris", "duration": "2h", "minReplicas": 5}
 
 BAD_SPECS = {
@@ -32,6 +34,14 @@ BAD_SPECS = {
     "no group": ({"redis": REDIS | {"group": None}}, "group"),
     "no streams": ({"redis": REDIS | {"streams": []}}, "streams"),
     "too many streams": ({"redis": REDIS | {"streams": [{"name": f"s{n}"} for n in range(33)]}}, "streams"),
+    "name and pattern": ({"redis": REDIS | {"streams": [{"name": "a", "pattern": "a*"}]}}, "name or pattern"),
+    "neither name nor pattern": ({"redis": REDIS | {"streams": [{"group": "g"}]}}, "name or pattern"),
+    "delayed pattern": ({"redis": REDIS | {"streams": [{"pattern": "a*", "delayed": DELAYED}]}}, "delayed"),
+    "unknown unit": ({"redis": REDIS | {"streams": [{"name": "a", "delayed": DELAYED | {"unit": "s"}}]}}, "unit"),
+    "zero drain time of a stream": ({"redis": REDIS | {"streams": [{"name": "a", "drainTime": "0s"}]}}, "drainTime"),
+    "streams and a library": ({"redis": REDIS | {"rq": QUEUES}}, "exactly one of streams"),
+    "no queue at all": ({"redis": REDIS | {"streams": None, "group": None}}, "exactly one of streams"),
+    "a library with a group": ({"redis": REDIS | {"streams": None, "rq": QUEUES}}, "group"),
     "certificate with no key": ({"redis": REDIS | {"tls": {"certFrom": SECRET}}}, "keyFrom"),
     "URL as a server name": ({"redis": REDIS | {"tls": {"serverName": "rediss://cache"}}}, "serverName"),
     "any subdomain as a server name": ({"redis": REDIS | {"tls": {"serverName": ".example.com"}}}, "serverName"),

@@ -21,11 +21,13 @@ def up(need):
 
 
 @sentence(
-    rf"\(?{N}/s arriving(?: \+ {N} waiting / {N}s)?(?: \+ {N} prefetched / {N}s)?\)? / {N}/s a pod"
+    rf"\(?{N}/s arriving(?: \+ {N} waiting / {N}s)?(?: \+ {N} waiting / {N}s)?"
+    rf"(?: \+ {N} prefetched / {N}s)?\)? / {N}/s a pod"
     rf"(?: \+ {N} for long jobs)? = {N} pods"
 )
-def flow(sums, so, arriving, waiting, payback, prefetched, drain_time, rate, long_jobs, need):
+def flow(sums, so, arriving, waiting, payback, more, its_payback, prefetched, drain_time, rate, long_jobs, need):
     demand = arriving + (waiting / payback if waiting else 0) + (prefetched / drain_time if prefetched else 0)
+    demand += more / its_payback if more else 0
     sums.update(arriving=arriving, demand=demand, rate=rate, long_jobs=long_jobs or 0)
     return close(need, demand / rate + sums["long_jobs"]) and so == up(need - 0.1)
 
@@ -70,6 +72,16 @@ def few_messages(sums, so, messages, for_arrivals):
 @sentence(rf"(?:{N} messages? can't wait for long jobs|A message is nearly due and nothing moves): {N} \+ {N} more")
 def one_by_one(sums, so, due, busy, added):
     return so == busy + added
+
+
+@sentence(rf"'\w+' gets {N}% of the workers' time, and {N}/s then takes {N} pods")
+def its_share(sums, so, percent, arriving, need):
+    return close(need, arriving / (percent / 100) / sums["rate"]) and so == up(need)
+
+
+@sentence(rf"{N} delayed jobs? will soon be due, to begin within {N}s, which takes {N} pods")
+def falling_due(sums, so, messages, seconds, need):
+    return close(need, (sums["arriving"] + messages / seconds) / sums["rate"]) and so == up(need)
 
 
 @sentence(rf"targetUtilization is {N}%")

@@ -21,8 +21,7 @@ groups:
       - alert: QueueScalerMessagesStuck
         # A message is counted as late only once it is begun, so a queue that has stopped needs an alert of its own.
         expr: >-
-          max by (namespace, name) (queuescaler_oldest_age_seconds)
-          > max by (namespace, name) (queuescaler_drain_time_seconds)
+          max by (namespace, name) (queuescaler_drain_time_used_ratio) > 1
           unless sum by (namespace, name) (rate(queuescaler_late_messages_total[5m])) > 0
         for: 5m
         labels: {severity: critical}
@@ -32,8 +31,7 @@ groups:
         # A queue that is short for its drain time may grow in peace.
         expr: >-
           max by (namespace, name) (deriv(queuescaler_waiting_messages[10m])) > 0
-          and max by (namespace, name) (queuescaler_oldest_age_seconds)
-          > 0.5 * max by (namespace, name) (queuescaler_drain_time_seconds)
+          and max by (namespace, name) (queuescaler_drain_time_used_ratio) > 0.5
         for: 15m
         labels: {severity: warning}
         annotations:

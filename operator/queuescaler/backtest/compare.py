@@ -32,7 +32,7 @@ def compare(
     progress: Callable[[float], None] = lambda share: None,
 ) -> Comparison:
     """The span is from the first message until every row has finished the last."""
-    drain_times = drain_times or [spec.drain_time]
+    drain_times = drain_times or [min(spec.drain_times().values())]
     start = next(each for each in (start_replicas, history.source.replicas, spec.min_replicas) if each is not None)
     ours = [_our_run(history, spec, behaviour, start, drain_time) for drain_time in drain_times]
     keda = [_keda_run(history, spec, behaviour, start, drain_times, against)] if against else []

@@ -1,6 +1,8 @@
 """The history that the streams themselves hold: an id is the time at which its message arrived."""
 
+import asyncio
 import heapq
+import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 
@@ -9,21 +11,26 @@ from queuescaler.backtest.history import History, Source
 from queuescaler.backtest.spool import Spool
 from queuescaler.queues.redis.connections import Client, Server
 from queuescaler.queues.redis.endpoint import Endpoint
+from queuescaler.queues.streams.discovery import Discovery
 from queuescaler.queues.streams.history import Extent, extent_of, pages_of_ids
 from queuescaler.queues.streams.ids import EARLIEST_TIME, EntryId
+from queuescaler.resource.queues import Stream
 from queuescaler.scaling.sample import Problem, UnmeasurableError
 
 MUCH_REMOVED = 0.1  # of all that was ever added
+MAX_STREAMS = 200  # each takes a temporary file
 _RECORD = "record the traffic with `queuescaler watch -f FILE --record R`, and give `--recording R`"
 
 
 async def read_streams(
-    endpoint: Endpoint, streams: Sequence[str], seconds: float, progress: Callable[[float], None]
+    endpoint: Endpoint, entries: Sequence[Stream], seconds: float, progress: Callable[[float], None]
 ) -> History:
     """The last `seconds` up to the newest entry. A stream that two groups read is named twice, and counts twice."""
-    readers, server = Counter(streams), Server(endpoint)
+    server = Server(endpoint)
     try:
         client = await server.primary()
+        streams = await _names(client, entries)
+        readers = Counter(streams)
         extents, warnings = await _survey(client, list(readers))
         newest = max(extent.last.milliseconds for extent in extents.values() if extent.last)
         since = EntryId(max(round(newest - 1000 * seconds), 1000 * EARLIEST_TIME), 0)
@@ -42,6 +49,20 @@ async def read_streams(
     name = f"the stream{'s' * (len(spools) > 1)} {', '.join(map(repr, spools))}"
     times = heapq.merge(*(spools[stream].read() for stream in streams if stream in spools))
     return History(times, Source(name, shares=shares, warnings=warnings))
+
+
+async def _names(client: Client, entries: Sequence[Stream]) -> list[str]:
+    found: dict[tuple[str, str | None], None] = {}
+    for entry in entries:
+        names, discovery = {entry.name} if entry.name else set(), Discovery(entry.label, share=0.1)
+        while entry.pattern and not discovery.passes:
+            began = time.monotonic()
+            names |= {key.decode(errors="replace") for key in await discovery.scan(client)}
+            await asyncio.sleep(2 * (time.monotonic() - began))  # a rest for Redis
+        found |= dict.fromkeys((name, entry.group) for name in sorted(names))
+    if not 0 < len(found) <= MAX_STREAMS:
+        raise BacktestError(f"{len(found)} streams match, and from 1 to {MAX_STREAMS} can be read. Instead, {_RECORD}.")
+    return [name for name, _ in found]
 
 
 async def _survey(client: Client, streams: Sequence[str]) -> tuple[dict[str, Extent], list[str]]:

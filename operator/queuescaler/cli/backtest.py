@@ -17,9 +17,9 @@ from queuescaler.backtest.from_recording import read_recording
 from queuescaler.backtest.history import History
 from queuescaler.backtest.learning import Learned, Learner
 from queuescaler.backtest.workers import Flags, Workers, choose_workers, leaves_something_to_learn
-from queuescaler.cli import replay
 from queuescaler.cli.common import duration, fail, problems_in
 from queuescaler.cli.manifests import FileOption, NameOption, read_manifest, read_objects
+from queuescaler.cli.samples_file import read_samples
 from queuescaler.resource.spec import MOST_REPLICAS, Spec
 from queuescaler.runtime.loop import settings_for
 from queuescaler.scaling.sample import UnmeasurableError
@@ -101,6 +101,8 @@ def backtest(
         )
 
     assumptions = list(report.assumptions(comparison, history, spec, workers))
+    if len(set(spec.drain_times().values())) > 1:
+        assumptions.append("The queues have drain times of their own, but are played as one queue with one drain time.")
     if keda:
         assumptions += keda.assumptions([stream for stream, _ in spec.redis.groups()])
     typer.echo(report.heading(history) + "\n", err=as_json)
@@ -114,14 +116,19 @@ def backtest(
 
 def _in_redis(spec: Spec, flags: Flags, seconds: float) -> tuple[History, Workers]:
     from queuescaler.backtest.from_streams import read_streams
-    from queuescaler.cli.environment import sampler_for
+    from queuescaler.cli.environment import locator
 
+    if spec.redis.library:
+        raise BacktestError(
+            "A job library keeps no history of its arrivals. "
+            "Record the traffic with `queuescaler watch -f FILE --record R`, and give `--recording R`."
+        )
     workers = choose_workers(flags, spec, Learned())  # first, so that Redis is not read for nothing
 
     async def read() -> History:
-        endpoint = await sampler_for(spec.redis)._locate()
+        endpoint = await locator(spec.redis)()
         with _progress_bar("Reading") as progress:
-            return await read_streams(endpoint, [stream for stream, _ in spec.redis.groups()], seconds, progress)
+            return await read_streams(endpoint, spec.redis.grouped_streams(), seconds, progress)
 
     return asyncio.run(read()), workers
 
@@ -129,7 +136,7 @@ def _in_redis(spec: Spec, flags: Flags, seconds: float) -> tuple[History, Worker
 def _recorded(file: TextIO, spec: Spec, flags: Flags, seconds: float) -> tuple[History, Workers]:
     learner = Learner(settings_for(spec))
     with typer.progressbar(
-        replay._read(file), label="Reading", file=sys.stderr, show_pos=True, update_min_steps=500
+        read_samples(file), label="Reading", file=sys.stderr, show_pos=True, update_min_steps=500
     ) as samples:
         history = read_recording(learner.watch(samples) if leaves_something_to_learn(flags, spec) else samples, seconds)
     return history, choose_workers(flags, spec, learner.learned())

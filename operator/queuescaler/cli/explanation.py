@@ -7,7 +7,7 @@ from datetime import datetime
 from queuescaler.kube.queries.evidence import Evidence
 from queuescaler.resource.durations import show
 from queuescaler.resource.spec import PAUSE_ANNOTATION
-from queuescaler.resource.status import BEAT, IDLE_BEAT, Status
+from queuescaler.resource.status import BEAT, IDLE_BEAT, Status, StreamStatus
 from queuescaler.runtime.advice import MEANINGS, NEXT_STEPS
 from queuescaler.runtime.queueing import seconds_to_drain
 from queuescaler.scaling.decision import figure, several
@@ -19,7 +19,10 @@ WIDTH = 100
 
 def explanation(evidence: Evidence, now: datetime) -> str:
     scaler, status = evidence.scaler, evidence.status
-    target, drain_time = scaler.spec.scale_target_ref, show(scaler.spec.drain_time)
+    target, drain_time = (
+        scaler.spec.scale_target_ref,
+        " or ".join(map(show, sorted(set(scaler.spec.drain_times().values())))),
+    )
     title = f"{scaler.key} scales {target.kind} {target.name}, so that no message waits over {drain_time}."
     rows = (
         *_operator(evidence, now),
@@ -77,12 +80,18 @@ def _readings(status: Status, now: datetime) -> Iterator[tuple[str, str]]:
         f"{about}{status.waiting} waiting{prefetched}{oldest}; {status.in_flight} in flight{abandoned} ({ago} ago).",
     )
     for stream in status.streams or ():
-        yield "", f"{stream.name!r}: {stream.problem or f'{stream.waiting} waiting, {stream.in_flight} in flight'}"
+        yield "", f"{stream.name!r}: {stream.problem or _about(stream)}"
     arriving, per_pod = (
         "unknown" if rate is None else f"{figure(rate)}/s" for rate in (status.arrival_rate, status.service_rate)
     )
     start = show(status.startup_seconds) if status.startup_seconds else "unknown"
     yield "Rates", f"Arriving: {arriving}. One busy pod: {per_pod}. A pod's start: {start}."
+
+
+def _about(stream: StreamStatus) -> str:
+    oldest = f", the oldest for {show(stream.oldest_age_seconds)}" if stream.oldest_age_seconds else ""
+    on_time = "" if stream.on_time_percent is None else f"; {stream.on_time_percent:g}% on time"
+    return f"{stream.waiting} waiting{oldest}; {stream.in_flight} in flight{on_time}"
 
 
 def _on_time(status: Status) -> Iterator[tuple[str, str]]:
@@ -152,7 +161,7 @@ def _troubles(evidence: Evidence) -> Iterator[tuple[str, str]]:
         elif condition.status == "False" and condition.type in NEXT_STEPS:
             yield condition.type, f"{condition.reason}, since {condition.last_transition_time}: {condition.message}"
             yield "  Next", NEXT_STEPS[condition.type].get(condition.reason, "See docs/reasons.md.")
-        elif condition.reason in ("Advising", "Paused", "Direct"):
+        elif condition.reason in ("Advising", "Paused", "Direct") or condition.type == "Measuring" != condition.reason:
             yield condition.type, condition.message
     for reason, message in evidence.setbacks.items():
         yield "Warning", f"{reason}: {message}"

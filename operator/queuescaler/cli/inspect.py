@@ -2,29 +2,46 @@ import asyncio
 import json
 from contextlib import aclosing
 from dataclasses import replace
+from enum import StrEnum
 from typing import Annotated
 
 import typer
+from pydantic import ValidationError
 
+from queuescaler.cli.common import fail, problems_in
 from queuescaler.resource.durations import show
+from queuescaler.resource.spec import Redis
 from queuescaler.scaling.sample import Reading, UnmeasurableError
+
+
+class Library(StrEnum):
+    BULLMQ = "bullmq"
+    CELERY = "celery"
+    RQ = "rq"
 
 
 def inspect(
     url: Annotated[str, typer.Argument(help="redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE], or rediss://...")],
-    stream: Annotated[str, typer.Argument(help="The stream's key.")],
-    group: Annotated[str, typer.Argument(help="The workers' consumer group.")],
+    stream: Annotated[str, typer.Argument(help="The stream's key, or with --library the queue's name.")],
+    group: Annotated[str | None, typer.Argument(help="The workers' consumer group. Only a stream has one.")] = None,
+    library: Annotated[Library | None, typer.Option(help="Read this job library's queue, with its defaults.")] = None,
     cluster: Annotated[bool, typer.Option("--cluster", help="The URL is a seed node of a Redis Cluster.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
-    """Take one reading of a stream. The exit status is 1 if it can't be measured.
+    """Take one reading of a queue. The exit status is 1 if it can't be measured.
 
     \b
     Example:
       queuescaler inspect redis://localhost:6379 emails workers
+      queuescaler inspect redis://localhost:6379 default --library rq
     """
+    if (group is None) == (library is None):
+        fail("give either a GROUP, for a stream, or --library")
+    queues = {library: {"queues": [{"name": stream}]}} if library else {"streams": [{"name": stream}], "group": group}
     try:
-        reading = asyncio.run(_read(url, stream, group, cluster))
+        reading = asyncio.run(_read(url, Redis.model_validate(queues | {"cluster": cluster})))
+    except ValidationError as error:
+        fail("; ".join(problems_in(error)))
     except UnmeasurableError as error:
         if as_json:
             typer.echo(json.dumps({"problem": error.problem, "message": str(error)}))
@@ -34,16 +51,16 @@ def inspect(
     typer.echo(_as_json(reading) if as_json else _as_text(reading))
 
 
-async def _read(url: str, stream: str, group: str, cluster: bool) -> Reading:
+async def _read(url: str, redis: Redis) -> Reading:
+    from queuescaler.queues.readers import reader_for
     from queuescaler.queues.redis.connections import Connections
     from queuescaler.queues.redis.endpoint import Endpoint, parse_url
     from queuescaler.queues.sampler import Sampler
-    from queuescaler.queues.streams.reader import StreamsReader
 
     async def locate() -> Endpoint:
-        return replace(parse_url(url), cluster=cluster)
+        return replace(parse_url(url), cluster=redis.cluster)
 
-    async with aclosing(Sampler(Connections(), locate, StreamsReader.of_one(stream, group))) as sampler:
+    async with aclosing(Sampler(Connections(), locate, reader_for(redis))) as sampler:
         return await sampler.read_settled()
 
 
@@ -56,6 +73,7 @@ def _as_json(reading: Reading) -> str:
             "estimated": reading.estimated,
             "arrived": reading.arrived,
             "completed": reading.completed,
+            **({"remarks": [remark.message for remark in reading.remarks]} if reading.remarks else {}),
         }
     )
 
@@ -69,4 +87,5 @@ def _as_text(reading: Reading) -> str:
         "arrived": reading.arrived,
         "completed": reading.completed,
     }
-    return "\n".join(f"{name:<11}{value}" for name, value in rows.items())
+    lines = (*rows.items(), *(("note", remark.message) for remark in reading.remarks))
+    return "\n".join(f"{name:<11}{value}" for name, value in lines)

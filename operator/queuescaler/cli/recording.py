@@ -4,7 +4,7 @@ import json
 import logging
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +16,7 @@ from pydantic.alias_generators import to_camel
 
 from queuescaler.cli.common import fail
 from queuescaler.cli.output import unblocked
-from queuescaler.scaling.sample import Fleet, Held, Problem, Reading, Sample, Share, Unknown
+from queuescaler.scaling.sample import Effect, Fleet, Held, Problem, Reading, Remark, Sample, Share, Unknown, Upcoming
 
 RecordOption = Annotated[Path | None, typer.Option(help="Append each sample to this file, for `replay`.")]
 Count = Annotated[int, Field(ge=0, le=2**64)]
@@ -61,6 +61,8 @@ class _Queue(_Model):
     renewed_seconds: list[Seconds | None] = []  # a key of its own, since a longer row would break older readers
     buffered: Count = 0
     buffered_age_seconds: Seconds | None = None
+    upcoming: list[tuple[Seconds, Count]] = []
+    remarks: list[tuple[str, str, Effect]] = []
 
     @field_validator("renewed_seconds")
     @classmethod
@@ -77,6 +79,8 @@ class _Queue(_Model):
             held=tuple(Held(*row, renewed) for row, renewed in zip(self.held, renewals, strict=True)),
             buffered=self.buffered,
             buffered_age=self.buffered_age_seconds,
+            upcoming=tuple(sorted(Upcoming(*each) for each in self.upcoming)),
+            remarks=tuple(Remark(*each) for each in self.remarks),
             **self.model_dump(include=same_names),
         )
 
@@ -121,7 +125,11 @@ def to_line(sample: Sample, at: float) -> str:
 
 
 def _keys_of(queue: Reading) -> dict[str, object]:
-    renewals = [held.renewed for held in queue.held]
+    optional: dict[str, Sequence[object]] = {
+        "renewedSeconds": [held.renewed for held in queue.held],
+        "upcoming": queue.upcoming,
+        "remarks": queue.remarks,
+    }
     return {
         "waiting": queue.waiting,
         "inFlight": queue.in_flight,
@@ -136,7 +144,7 @@ def _keys_of(queue: Reading) -> dict[str, object]:
         "held": [(held.consumer, held.seconds, held.entries) for held in queue.held],
         "buffered": queue.buffered,
         "bufferedAgeSeconds": queue.buffered_age,
-    } | ({"renewedSeconds": renewals} if any(each is not None for each in renewals) else {})
+    } | {key: value for key, value in optional.items() if any(each is not None for each in value)}
 
 
 @contextmanager

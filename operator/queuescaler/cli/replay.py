@@ -1,19 +1,16 @@
 import json
-import math
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, TextIO
+from typing import Annotated
 
 import typer
-from pydantic import ValidationError
 
-from queuescaler.cli import recording
-from queuescaler.cli.common import fail, problems_in
-from queuescaler.cli.cut_lines import is_cut, split_joined
+from queuescaler.cli.common import fail
 from queuescaler.cli.manifests import FileOption, NameOption, read_manifest
+from queuescaler.cli.samples_file import read_samples
 from queuescaler.resource.durations import show
 from queuescaler.runtime.loop import Report, settings_for, with_hints
 from queuescaler.runtime.schedules import Schedules
@@ -22,8 +19,6 @@ from queuescaler.scaling.decision import Decision, Estimates, figure, several
 from queuescaler.scaling.report.totals import Totals, on_time_percent
 from queuescaler.scaling.sample import Sample
 from queuescaler.scaling.state import State
-
-LONGEST_LINE = 8 * 1024 * 1024
 
 
 def replay(
@@ -49,62 +44,18 @@ def replay(
         fail("--plot must end in .png, .svg or .pdf")
     state, settings, reports = State.starting_from(with_hints(Estimates(), spec), 0), settings_for(spec), []
     schedules = Schedules(spec.schedules)
-    for sample in _read(samples):
+    for sample in read_samples(samples):
         is_unix_time = 1e9 < sample.time < 1e10
         floor = schedules.floor(datetime.fromtimestamp(sample.time, UTC)) if is_unix_time else 0
         decision, state = decide(replace(settings, scheduled=floor), sample, state)
         print(_to_json(sample, decision), flush=True)
         if plot:
             reports.append(Report(spec, sample, decision))
-    typer.echo(_summary(state.account.totals, spec.drain_time), err=True)
+    typer.echo(_summary(state.account.totals, settings.drain_times.values()), err=True)
     if plot:
         from queuescaler.cli.plot import draw
 
         draw(reports, plot)
-
-
-def _read(samples: TextIO) -> Iterator[Sample]:
-    latest, number = -math.inf, 0
-    try:
-        for number, text in _texts(samples):  # noqa: B007 (the errors below name it)
-            sample = recording.from_line(text)
-            if sample.time < latest:
-                raise ValueError(f"time goes back from {latest} to {sample.time}")
-            latest = sample.time
-            yield sample
-    except UnicodeDecodeError:
-        fail(f"the samples are not UTF-8 text, from line {number + 1} or soon after")
-    except json.JSONDecodeError as error:
-        fail(f"samples, line {number}: not one JSON object ({error.msg}, at column {error.pos + 1})")
-    except ValidationError as error:
-        fail(f"samples, line {number}: {'; '.join(problems_in(error))}")
-    except (ValueError, RecursionError) as error:
-        fail(f"samples, line {number}: {error}")
-    if latest == -math.inf:
-        fail("there are no samples")
-
-
-def _texts(samples: TextIO) -> Iterator[tuple[int, str]]:
-    """What should each be a sample, with its line number. A cut line is left out, with a note."""
-    number, cut = 0, None
-    while line := samples.readline(LONGEST_LINE):
-        number += 1
-        if len(line) == LONGEST_LINE:
-            fail(f"samples, line {number}: longer than {LONGEST_LINE // 2**20} MiB")
-        for text in split_joined(line) if line.strip() else []:
-            if cut:
-                _note_cut(cut[0])
-            cut = (number, text) if is_cut(text) else None
-            if not cut:
-                yield number, text
-    if cut and cut[1].endswith("\n"):
-        yield cut  # a recorder ends a cut line only to add a sample, so this one was written wrong
-    elif cut:
-        _note_cut(cut[0])
-
-
-def _note_cut(number: int) -> None:
-    typer.echo(f"note: samples, line {number}: skipped a sample that was cut short", err=True)
 
 
 def _to_json(sample: Sample, decision: Decision) -> str:
@@ -126,9 +77,10 @@ def _to_json(sample: Sample, decision: Decision) -> str:
     )
 
 
-def _summary(totals: Totals, drain_time: float) -> str:
+def _summary(totals: Totals, drain_times: Iterable[float]) -> str:
     percent = on_time_percent([totals])
-    counts = f"Of {several(totals.started, 'message')} begun, {totals.late} waited over {show(drain_time)}."
+    promise = " or ".join(map(show, sorted(set(drain_times))))
+    counts = f"Of {several(totals.started, 'message')} begun, {totals.late} waited over {promise}."
     if totals.uncounted:
         counts += f" The waits of {totals.uncounted} more are unknown: samples were missed, or ids are not times."
     use = f", {totals.busy_pod_seconds / totals.pod_seconds:.0%} of it busy" if totals.pod_seconds else ""

@@ -26,6 +26,7 @@ def row(report: Report) -> str:
         age = "-" if queue.longest_wait is None else show(queue.longest_wait)
         counts = (f"{'~' * queue.estimated}{queue.waiting}", str(queue.in_flight), age)
         remark = f"{decision.alarm.trouble}: {decision.alarm.message}" if decision.alarm else decision.reason
+        remark += "".join(f"  {each.reason}: {each.message}" for each in queue.remarks)
         if len(queue.shares) > 1:  # repr() keeps escape codes in a name from reaching the terminal
             remark += "  " + ", ".join(
                 f"{share.stream!r}: {share.reading.waiting if share.reading else share.problem}"

@@ -36,21 +36,6 @@ class Condition(_Reported):
     """The generation of the spec that was judged."""
 
 
-class StreamStatus(_Reported):
-    name: str
-    """The stream's key."""
-    group: str
-    """The consumer group."""
-    waiting: int | None = None
-    """Its share of the waiting messages."""
-    in_flight: int | None = None
-    """Its share of the messages in flight."""
-    oldest_age_seconds: float | None = None
-    """How long its oldest waiting message has waited."""
-    problem: str | None = None
-    """StreamMissing or GroupMissing, if it is left out of the sums."""
-
-
 class PressureStatus(_Reported):
     state: str
     """ok; degrade if the drain time is at risk; shed if it will be missed and scaling can't prevent that."""
@@ -82,6 +67,29 @@ class PeriodStatus(_Reported):
     """Other messages, whose waits are not known: samples were missed, or ids are not times."""
 
 
+class StreamStatus(_Reported):
+    name: str
+    """The stream's key, the pattern, or the job library's queue."""
+    group: str
+    """The consumer group. A job library has none."""
+    waiting: int | None = None
+    """Its share of the waiting messages."""
+    in_flight: int | None = None
+    """Its share of the messages in flight."""
+    oldest_age_seconds: float | None = None
+    """How long its oldest waiting message has waited."""
+    matches: int | None = None
+    """The streams that a pattern stands for."""
+    on_time_percent: float | None = None
+    """Of its messages begun in the last hour, those begun within its drain time."""
+    last_hour: list[PeriodStatus] | None = None
+    """The counts behind onTimePercent."""
+    pressure: PressureStatus | None = None
+    """What its producers are told."""
+    problem: str | None = None
+    """StreamMissing or GroupMissing, if it is left out of the sums."""
+
+
 class Status(_Reported):
     desired_replicas: int | None = None
     """The count that was decided on, and that the HPA is served."""
@@ -108,7 +116,7 @@ class Status(_Reported):
     last_hour: list[PeriodStatus] | None = None
     """The counts behind onTimePercent, for each ten minutes in which a message was begun."""
     streams: list[StreamStatus] | None = None
-    """Each stream's share, when there are several."""
+    """Each queue's share, when the spec lists several, or a pattern."""
     arrival_rate: float | None = None
     """Messages arriving per second."""
     service_rate: float | None = None
@@ -120,7 +128,7 @@ class Status(_Reported):
     downstream_limit: DownstreamLimitStatus | None = None
     """Present while more pods are known to do no more work."""
     pressure: PressureStatus | None = None
-    """What producers are told."""
+    """What producers are told: the highest pressure of any queue."""
     last_sample_time: str | None = None
     """When the figures here were taken."""
     reason: str | None = None
@@ -150,6 +158,6 @@ class Status(_Reported):
             )
             for each in self.conditions
         ]
-        state = self.pressure and self.pressure.state
+        state = [each and each.state for each in (self.pressure, *(stream.pressure for stream in self.streams or ()))]
         limit = self.downstream_limit and self.downstream_limit.replicas
         return self.desired_replicas, self.current_replicas, self.observed_generation, conditions, state, limit

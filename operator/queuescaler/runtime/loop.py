@@ -48,7 +48,8 @@ class Workload(Protocol):
 
 def settings_for(spec: Spec, paused_at: int | None = None) -> Settings:
     return Settings(
-        drain_time=spec.drain_time,
+        drain_time=min(spec.drain_times().values()),
+        drain_times=spec.drain_times(),
         min_replicas=spec.min_replicas,
         max_replicas=spec.max_replicas,
         fallback_replicas=spec.fallback_replicas,

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from queuescaler.resource.durations import show
+from queuescaler.resource.spec import Spec
 from queuescaler.resource.status import (
     Condition,
     DownstreamLimitStatus,
@@ -15,10 +16,10 @@ from queuescaler.resource.status import (
     StreamStatus,
 )
 from queuescaler.runtime.loop import Report
-from queuescaler.scaling.decision import DownstreamLimit, Estimates, Pressure, rounded
+from queuescaler.scaling.decision import Decision, DownstreamLimit, Estimates, Pressure, rounded
 from queuescaler.scaling.estimate.interval import MAX_GAP_SECONDS
 from queuescaler.scaling.report.totals import HOUR, Period, on_time_percent
-from queuescaler.scaling.sample import Reading, Unknown
+from queuescaler.scaling.sample import Effect, Reading, Unknown
 
 STALE_AFTER = 30.0  # seconds past the moment when the next sample was due
 
@@ -58,18 +59,20 @@ def learned_from(status: Status, now: datetime) -> Estimates:
         DownstreamLimit(found.replicas, found.tried_replicas, found.throughput, found.uncrowded_rate) if found else None
     )
     rates = status.arrival_rate, status.service_rate, status.concurrency, status.startup_seconds
-    return Estimates(*rates, limit, tuple(period for period in _last_hour(status, now) if period.age < HOUR))
+    hours = {(each.name, each.group): _last_hour(each.last_hour, status, now) for each in status.streams or ()}
+    return Estimates(*rates, limit, _last_hour(status.last_hour, status, now), hours)
 
 
-def _last_hour(status: Status, now: datetime) -> Iterator[Period]:
+def _last_hour(stored: list[PeriodStatus] | None, status: Status, now: datetime) -> tuple[Period, ...]:
     def age(stamp: str) -> float:
         return max(0, (now - datetime.fromisoformat(stamp)).total_seconds())
 
-    for each in status.last_hour or ():
-        yield Period(age(each.since), each.started, each.late, each.uncounted or 0)
+    periods = [Period(age(each.since), each.started, each.late, each.uncounted or 0) for each in stored or ()]
     # A takeover leaves a short gap. What was begun in a longer one can only be guessed at.
-    if status.last_hour and status.last_sample_time and (gap := age(status.last_sample_time)) > MAX_GAP_SECONDS:
-        yield Period(0, 0, 0, round((status.arrival_rate or 0) * min(gap, HOUR)))
+    if periods and status.last_sample_time and (gap := age(status.last_sample_time)) > MAX_GAP_SECONDS:
+        part = sum(each.started for each in periods) / max(1, sum(each.started for each in status.last_hour or ()))
+        periods.append(Period(0, 0, 0, round(part * (status.arrival_rate or 0) * min(gap, HOUR))))
+    return tuple(period for period in periods if period.age < HOUR)
 
 
 def status_of(report: Report, scaling: Verdict, previous: Status, now: datetime, generation: int | None) -> Status:
@@ -107,7 +110,7 @@ def status_of(report: Report, scaling: Verdict, previous: Status, now: datetime,
             "oldest_age_seconds": _rounded(queue.longest_wait),
             "oldest_age": None if queue.longest_wait is None else show(queue.longest_wait),
             "prefetched": queue.buffered or None,
-            "streams": list(_streams(queue)) if len(queue.shares) > 1 else None,
+            "streams": list(_streams(queue, decision, now)) if _has_parts(queue, report.spec) else None,
         }
     )
 
@@ -118,14 +121,22 @@ def _verdicts(report: Report, scaling: Verdict) -> Iterator[tuple[str, Verdict]]
         measuring = Verdict(False, queue.problem, queue.message)
         keeping_up = Verdict(None, "Unmeasured", "The queue can't be measured.")
     else:
-        left_out = "".join(f" Left out: {share.stream!r} ({share.problem})." for share in queue.shares if share.problem)
-        measuring = Verdict(True, "Measuring", f"The queue is being sampled.{left_out}")
+        measuring = _measuring(queue)
         keeping_up = Verdict(False, *alarm) if alarm else Verdict(True, "OnTime", "Messages start within drainTime.")
     failing = [verdict for verdict in (measuring, scaling) if not verdict.holds]
     yield "Ready", failing[0] if failing else Verdict(True, "Ready", "The queue is measured and the target is found.")
     yield "Measuring", measuring
     yield "Scaling", scaling
     yield "KeepingUp", keeping_up
+
+
+def _measuring(queue: Reading) -> Verdict:
+    remarks = sorted(queue.remarks, key=lambda remark: remark.effect is not Effect.FAILS)
+    left_out = (f"Left out: {share.stream!r} ({share.problem})." for share in queue.shares if share.problem)
+    message = " ".join(("The queue is being sampled.", *(remark.message for remark in remarks), *left_out))
+    if not remarks:
+        return Verdict(True, "Measuring", message)
+    return Verdict(remarks[0].effect is not Effect.FAILS, remarks[0].reason, message)
 
 
 def _condition(kind: str, verdict: Verdict, before: Condition | None, stamp: str, generation: int | None) -> Condition:
@@ -140,15 +151,24 @@ def _condition(kind: str, verdict: Verdict, before: Condition | None, stamp: str
     )
 
 
-def _streams(queue: Reading) -> Iterator[StreamStatus]:
-    for share in queue.shares:
+def _has_parts(queue: Reading, spec: Spec) -> bool:
+    return len(queue.shares) > 1 or any(stream.pattern for stream in spec.redis.streams or ())
+
+
+def _streams(queue: Reading, decision: Decision, now: datetime) -> Iterator[StreamStatus]:
+    for name, group, reading, problem in queue.shares:
+        outlook, hour = decision.queues.get((name, group)), decision.estimates.hours_by_queue.get((name, group), ())
         yield StreamStatus(
-            name=share.stream,
-            group=share.group,
-            waiting=share.reading.waiting if share.reading else None,
-            in_flight=share.reading.in_flight if share.reading else None,
-            oldest_age_seconds=_rounded(share.reading.oldest_age) if share.reading else None,
-            problem=share.problem,
+            name=name,
+            group=group,
+            waiting=reading.waiting if reading else None,
+            in_flight=reading.in_flight if reading else None,
+            oldest_age_seconds=_rounded(reading.longest_wait) if reading else None,
+            matches=len(reading.shares) or None if reading else None,
+            on_time_percent=on_time_percent(hour),
+            last_hour=[_period(period, now) for period in hour] or None,
+            pressure=_pressure(outlook.pressure) if outlook else None,
+            problem=problem,
         )
 
 

@@ -3,23 +3,25 @@
 from dataclasses import replace
 
 from queuescaler.scaling.bounds import Choice, resolve
-from queuescaler.scaling.decision import Decision, Estimates, Reason
+from queuescaler.scaling.decision import Decision, Estimates, QueueOutlook, Reason
 from queuescaler.scaling.estimate.jobs import abandoned_entries
 from queuescaler.scaling.forecast import forecast
-from queuescaler.scaling.guards import downstream_limit, growth, hold, long_jobs, running_jobs, spare_pods, spec
+from queuescaler.scaling.guards import downstream_limit, growth, hold, long_jobs, other_work, running_jobs, spare_pods, spec
 from queuescaler.scaling.inputs import Inputs
 from queuescaler.scaling.learn import learn
 from queuescaler.scaling.report.conditions import alarm
-from queuescaler.scaling.report.pressure import pressure
-from queuescaler.scaling.sample import Sample, Unknown
+from queuescaler.scaling.report.pressure import highest, pressures
+from queuescaler.scaling.sample import ONLY_QUEUE, Sample, Unknown
 from queuescaler.scaling.settings import Settings
 from queuescaler.scaling.state import Measured, State
 
 _GUARDS_OF_THE_NEED = (  # each outranks those before it
     long_jobs.no_more_pods_than_messages,
+    other_work.for_each_queues_share,
     spare_pods.target_utilization,
     spare_pods.headroom_for_slow_starts,
     growth.while_the_rate_is_unproven,
+    other_work.for_jobs_falling_due,
     long_jobs.one_more_if_nothing_moves,
     long_jobs.room_for_each_message_that_is_due,
     long_jobs.keep_pods_in_long_jobs,
@@ -48,27 +50,26 @@ def decide(settings: Settings, sample: Sample, state: State) -> tuple[Decision, 
         hold.scale_down_delay(inputs, needs),
         downstream_limit.at_the_limit(inputs),
         protected.floor,
-        hold.awake_or_asleep(inputs),
+        other_work.awake_for_delayed_jobs(inputs) or hold.awake_or_asleep(inputs),
+        other_work.for_what_is_unseen(inputs),
         spec.fallback_for_a_missing_group(now.queue, settings),
     )
     choice = spec.within_spec(resolve(need, bounds), settings)
 
     trouble = alarm(inputs, choice)
-    told = pressure(inputs, choice, trouble)
+    told, account = pressures(inputs, choice, trouble), state.account
     decision = Decision(
         *choice,
         _estimates(state, now.time, settings),
         abandoned_entries(now.queue, now.fleet),
         trouble,
         protected.busy,
-        told,
-        state.account.totals,
-        state.account.knows_waits,
+        highest(told),
+        account.totals,
+        account.knows_waits,
+        {key: QueueOutlook(told[key], *account.queues[key][:2]) for key in told if key != ONLY_QUEUE},
     )
-    since = state.pressure_since if told.state is state.pressure else now.time
-    return decision, state._replace(
-        last_desired=choice.replicas, recent_needs=needs, pressure=told.state, pressure_since=since
-    )
+    return decision, state._replace(last_desired=choice.replicas, recent_needs=needs, pressures=told)
 
 
 def _hold_unmeasured(settings: Settings, sample: Sample, queue: Unknown, state: State) -> tuple[Decision, State]:
@@ -87,7 +88,7 @@ def _hold_unmeasured(settings: Settings, sample: Sample, queue: Unknown, state: 
 
 def _with_account(state: State, sample: Sample, settings: Settings, busy_pods: float) -> State:
     account = state.account.add(
-        sample, settings.drain_time, busy_pods=busy_pods, acknowledging=state.jobs.acknowledging
+        sample, settings, busy_pods=busy_pods, acknowledging=state.jobs.acknowledging
     )
     return state._replace(account=account)
 
@@ -101,4 +102,5 @@ def _estimates(state: State, time: float, settings: Settings) -> Estimates:
         startup=state.startup.estimate().mean if state.startup.durations else None,
         limit=state.experiment.limit,
         last_hour=state.account.last_hour,
+        hours_by_queue=state.account.hours_by_queue,
     )

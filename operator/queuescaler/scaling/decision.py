@@ -1,11 +1,14 @@
 """What the core answers: a replica count, and why."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from decimal import Decimal
 from enum import StrEnum
 from typing import NamedTuple
 
 from queuescaler.scaling.report.totals import Period, Totals
+from queuescaler.scaling.sample import QueueKey
 
 
 class Reason(StrEnum):
@@ -24,6 +27,8 @@ class Reason(StrEnum):
     PODS_NOT_READY = "PodsNotReady"
     SCALING_INEFFECTIVE = "ScalingIneffective"
     MAX_STEP = "MaxStep"
+    FALLING_DUE = "FallingDue"
+    UNSEEN_WORK = "UnseenWork"
     AWAKE = "Awake"
     ASLEEP = "Asleep"
     UNMEASURED = "Unmeasured"
@@ -54,13 +59,22 @@ class PressureState(StrEnum):
 
     @property
     def rank(self) -> int:
-        return list(PressureState).index(self)
+        return ("ok", "degrade", "shed").index(self)
 
 
 class Pressure(NamedTuple):
     state: PressureState
     retry_after: int
     expected_wait: float
+    since: float = -math.inf  # when this state began
+
+
+class QueueOutlook(NamedTuple):
+    """Of one queue among several."""
+
+    pressure: Pressure
+    started: int  # running totals
+    late: int
 
 
 class Alarm(NamedTuple):
@@ -87,6 +101,7 @@ class Estimates:
     startup: float | None = None
     limit: DownstreamLimit | None = None
     last_hour: tuple[Period, ...] = ()
+    hours_by_queue: Mapping[QueueKey, tuple[Period, ...]] = field(default_factory=dict, hash=False)  # if several
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,6 +116,7 @@ class Decision:
     pressure: Pressure | None = None
     totals: Totals = Totals()  # noqa: RUF009 (it is immutable)
     knows_waits: bool = False  # of the messages that were begun since the last sample
+    queues: Mapping[QueueKey, QueueOutlook] = field(default_factory=dict)  # if there are several
 
 
 def rounded(number: float) -> float:

@@ -9,7 +9,6 @@ from queuescaler.scaling.estimate.average import Estimate
 from queuescaler.scaling.estimate.backlog import Deadline
 from queuescaler.scaling.formula import whole_pods
 from queuescaler.scaling.inputs import Inputs
-from queuescaler.scaling.settings import AIM
 
 PAYBACK = 4  # drain times over which a backlog that is in no danger is worked off
 ROUNDING = 0.1  # pods; a need this far above a whole number is left to the queue
@@ -30,8 +29,7 @@ def _for_the_flow(inputs: Inputs, rate: float, for_long_jobs: float) -> Choice:
     need = rounded(_demand(inputs) / rate + for_long_jobs)
     replicas, arriving, drain_time = _whole(need), inputs.arrival_rate.mean, inputs.settings.drain_time
     terms = [f"{figure(arriving)}/s arriving"]
-    if inputs.queue.waiting:
-        terms.append(f"{inputs.queue.waiting} waiting / {figure(PAYBACK * drain_time)}s")
+    terms += (f"{waiting} waiting / {figure(seconds)}s" for seconds, waiting in _waiting_by_payback(inputs).items())
     if inputs.buffered:
         terms.append(f"{inputs.buffered} prefetched / {figure(drain_time)}s")
     demand = f"({' + '.join(terms)})" if len(terms) > 1 else terms[0]
@@ -44,9 +42,15 @@ def _for_the_flow(inputs: Inputs, rate: float, for_long_jobs: float) -> Choice:
 
 def _demand(inputs: Inputs) -> float:
     """Messages a second. What sits in buffers counts for more, since a new pod can only keep it from growing."""
-    drain_time = inputs.settings.drain_time
-    backlog = inputs.queue.waiting / rounded(PAYBACK * drain_time) + inputs.buffered / rounded(drain_time)
-    return inputs.arrival_rate.mean + backlog
+    backlog = sum(waiting / seconds for seconds, waiting in _waiting_by_payback(inputs).items())
+    return inputs.arrival_rate.mean + (backlog + inputs.buffered / rounded(inputs.settings.drain_time))
+
+
+def _waiting_by_payback(inputs: Inputs) -> dict[float, int]:
+    waiting: Counter[float] = Counter()
+    for queue in inputs.queues:
+        waiting[rounded(PAYBACK * queue.drain_time)] += queue.reading.waiting
+    return +waiting
 
 
 def _whole(need: float) -> int:
@@ -81,7 +85,8 @@ def _worth_growing(inputs: Inputs, rate: Estimate, for_long_jobs: float) -> Cap:
     capacity = (inputs.fleet.replicas - for_long_jobs) * rate.mean
     # What pods hold may not have been begun. Buffers count twice, since the last in one waits twice the mean.
     held = state.occupancy.in_progress + inputs.buffered if state.concurrency.several else 0
-    waiting_then = inputs.queue.waiting + held + (inputs.arrival_rate.high - capacity) * inputs.startup
+    waiting = sum(each.reading.waiting * (inputs.settings.drain_time / each.drain_time) for each in inputs.queues)
+    waiting_then = waiting + held + (inputs.arrival_rate.high - capacity) * inputs.startup
     if waiting_then <= capacity * inputs.settings.tolerated_wait and not state.losses.overflowing(inputs.time):
         return Cap(inputs.current, Reason.STEADY, "The wait is too short to be worth a new pod")
     need = rounded(_demand(inputs) / rate.high + for_long_jobs)
@@ -90,10 +95,10 @@ def _worth_growing(inputs: Inputs, rate: Estimate, for_long_jobs: float) -> Cap:
 
 
 def _for_deadlines(inputs: Inputs, rate: Estimate) -> Floor | None:
-    deadlines, drain_time = inputs.deadlines, inputs.settings.drain_time
-    if inputs.rate_is_learned:  # what arrives before a new pod could start has a deadline too
-        messages = inputs.queue.waiting + round(inputs.arrival_rate.mean * inputs.startup)
-        deadlines = [*deadlines, Deadline(messages, inputs.startup + drain_time, (1 - AIM) * drain_time)]
+    deadlines = list(inputs.deadlines)
+    for queue in inputs.queues if inputs.rate_is_learned else ():  # what arrives during a start has a deadline too
+        messages = queue.reading.waiting + round(queue.arrival_rate * inputs.startup)
+        deadlines.append(queue.deadline(messages, inputs.startup + queue.drain_time))
     deadlines = [deadline for deadline in deadlines if deadline.messages]
     if not deadlines:
         return None
@@ -107,7 +112,7 @@ def _to_grow(inputs: Inputs, deadlines: list[Deadline], rate: float) -> Floor:
     on_their_way = Counter(inputs.state.startup.seconds_to_go(inputs.time))
 
     def shortfall(deadline: Deadline) -> tuple[float, int, float, float, float, float]:
-        seconds = max(deadline.seconds - deadline.margin, startup + inputs.useful_seconds)
+        seconds = max(deadline.seconds - deadline.margin, startup + inputs.useful_seconds(deadline.drain_time))
         credit = available * seconds + sum(max(0, seconds - to_go) * pods for to_go, pods in on_their_way.items())
         work, each = deadline.messages / rate, seconds - startup
         return (work - credit) / each, deadline.messages, seconds, work, credit, each

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from queuescaler.scaling.decision import rounded
 from queuescaler.scaling.estimate.average import Estimate
 from queuescaler.scaling.estimate.backlog import Deadline
+from queuescaler.scaling.queue_inputs import QueueInputs, each_queue
 from queuescaler.scaling.sample import Fleet, Reading
 from queuescaler.scaling.settings import Settings
 from queuescaler.scaling.state import Measured, State
@@ -23,7 +24,8 @@ class Inputs(NamedTuple):
     arrival_rate: Estimate
     service_rate: Estimate | None
     startup: float
-    deadlines: list[Deadline]
+    queues: list[QueueInputs]
+    deadlines: list[Deadline]  # of all the queues, soonest first
     buffered: int  # messages that wait in the workers' prefetch buffers
 
     @classmethod
@@ -31,6 +33,8 @@ class Inputs(NamedTuple):
         """Figures are rounded here as they are printed, so that every sum checks by hand."""
         arrival_rate = state.arrivals.estimate(now.time, settings) or Estimate.exactly(0)
         service_rate = _service_rate(state, settings)
+        queues = list(each_queue(now.time, now.queue, state.queues, rounded(arrival_rate.mean), settings))
+        deadlines = (queue.deadline(each.messages, each.seconds) for queue in queues for each in queue.own_deadlines)
         return cls(
             *now,
             settings,
@@ -38,7 +42,8 @@ class Inputs(NamedTuple):
             Estimate(*map(rounded, arrival_rate)),
             service_rate and Estimate(*map(rounded, service_rate)),
             rounded(state.startup.estimate().mean),
-            list(state.backlog.deadlines(now.time, settings.drain_time)),
+            queues,
+            sorted(deadlines, key=lambda deadline: deadline.seconds),
             _buffered(now, state),
         )
 
@@ -61,9 +66,13 @@ class Inputs(NamedTuple):
         return self.state.concurrency.slots / self.service_rate.mean if self.service_rate else 0
 
     @property
-    def useful_seconds(self) -> float:
+    def most_urgent(self) -> QueueInputs:
+        """The queue that has used up most of its drain time."""
+        return max(self.queues, key=lambda queue: (queue.age / queue.drain_time, queue.reading.waiting))
+
+    def useful_seconds(self, drain_time: float) -> float:
         """Without a least time, a deadline that a new pod can barely make would ask for any number of them."""
-        return max(USEFUL * self.settings.drain_time, self.startup / 2)
+        return max(USEFUL * drain_time, self.startup / 2)
 
     @property
     def busy_pods(self) -> int:

@@ -3,13 +3,14 @@
 import math
 
 from queuescaler.scaling.estimate.average import Tally
-from queuescaler.scaling.estimate.backlog import Backlog
 from queuescaler.scaling.estimate.interval import Interval
 from queuescaler.scaling.estimate.jobs import LONG, MAX_FIRST_JOB_SECONDS, MIN_LONG_SECONDS, Occupancy
 from queuescaler.scaling.estimate.limit import Context
 from queuescaler.scaling.estimate.outage import is_an_outage
+from queuescaler.scaling.estimate.queues import QueueEstimates, learn_each
 from queuescaler.scaling.estimate.service import SEVERAL, Concurrency
 from queuescaler.scaling.estimate.work import Pauses, Silence, Work
+from queuescaler.scaling.sample import ONLY_QUEUE
 from queuescaler.scaling.settings import MIN_HISTORY_SECONDS, Settings
 from queuescaler.scaling.state import Measured, State
 
@@ -38,12 +39,10 @@ def learn(state: State, now: Measured, settings: Settings) -> State:
 
 def _learn_queue(state: State, now: Measured, interval: Interval | None, settings: Settings) -> State:
     arrivals = state.arrivals.learn(interval, settings) if interval and interval.is_comparable else state.arrivals
-    if interval and interval.arrivals_are_known:
-        backlog = state.backlog.learn(interval, settings.drain_time)
-    else:
-        rate = arrivals.estimate(now.time, settings)
-        backlog = Backlog.at_first_sight(now.time, now.queue, rate.mean if rate else 0, settings.drain_time)
-    return state._replace(arrivals=arrivals, backlog=backlog)
+    known = state.queues
+    if len(now.queue.shares) <= 1:  # the only queue's arrivals are the total's
+        known = {ONLY_QUEUE: known.get(ONLY_QUEUE, QueueEstimates())._replace(arrivals=arrivals)}
+    return state._replace(arrivals=arrivals, queues=learn_each(known, now.time, now.queue, interval, settings))
 
 
 def _learn_pods(state: State, now: Measured, interval: Interval | None) -> State:

@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 OUTAGE_SUFFIX = "#outage"  # ends the name of a consumer that has stopped taking work, since nearly all of it fails
 
+QueueKey = tuple[str, str]  # a queue's name or pattern, and its group
+ONLY_QUEUE: QueueKey = "", ""
+
 
 class Problem(StrEnum):
     """Why a queue can't be measured."""
@@ -105,6 +108,11 @@ class Reading:
     def longest_wait(self) -> float | None:
         """The age of the oldest message that nobody has begun, in the stream or in a worker's buffer."""
         return max((age for age in (self.oldest_age, self.buffered_age) if age is not None), default=None)
+
+    def by_queue(self) -> dict[QueueKey, "Reading"]:
+        if len(self.shares) <= 1:
+            return {ONLY_QUEUE: self}
+        return {(share.stream, share.group): share.reading for share in self.shares if share.reading}
 
     def held_longer_than(self, seconds: float) -> int:
         return sum(held.entries for held in self.held if held.seconds > seconds)

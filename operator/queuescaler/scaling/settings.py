@@ -1,6 +1,9 @@
 """What the user asked for, in seconds and pods, and the times that follow from it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from queuescaler.scaling.sample import QueueKey
 
 # Shares of the drain time.
 AIM = 0.8  # plan to begin every message by then; the rest is for error
@@ -13,7 +16,7 @@ MIN_WINDOW_SECONDS = 8.0  # the least to measure a rate over
 
 @dataclass(frozen=True, slots=True)
 class Settings:
-    drain_time: float
+    drain_time: float  # the shortest, if queues have their own
     max_replicas: int
     min_replicas: int = 1
     fallback_replicas: int = 1
@@ -25,6 +28,10 @@ class Settings:
     max_step: int | None = None
     scheduled: int = 0
     paused_at: int | None = None
+    drain_times: Mapping[QueueKey, float] = field(default_factory=dict, hash=False)
+
+    def drain_time_of(self, queue: QueueKey) -> float:
+        return self.drain_times.get(queue, self.drain_time)
 
     @property
     def tolerated_wait(self) -> float:

@@ -1,20 +1,21 @@
 """All that is remembered from one sample to the next, as one value."""
 
-import math
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from queuescaler.scaling.decision import Estimates, PressureState
+from queuescaler.scaling.decision import Estimates, Pressure
 from queuescaler.scaling.estimate.arrivals import Arrivals
-from queuescaler.scaling.estimate.backlog import Backlog
 from queuescaler.scaling.estimate.jobs import Jobs, Occupancy
 from queuescaler.scaling.estimate.limit import Experiment
 from queuescaler.scaling.estimate.losses import Losses
+from queuescaler.scaling.estimate.queues import QueueEstimates
 from queuescaler.scaling.estimate.service import Concurrency, ServiceRate
 from queuescaler.scaling.estimate.startup import Startup
 from queuescaler.scaling.estimate.work import Pauses, Settling, Silence
-from queuescaler.scaling.report.account import Account
-from queuescaler.scaling.sample import Fleet, Reading
+from queuescaler.scaling.report.account import Account, QueueAccount
+from queuescaler.scaling.report.totals import Totals
+from queuescaler.scaling.sample import Fleet, QueueKey, Reading
 from queuescaler.scaling.settings import RETRY_SECONDS
 
 
@@ -43,7 +44,7 @@ class State(NamedTuple):
 
     # What was learned
     arrivals: Arrivals = Arrivals()
-    backlog: Backlog = Backlog()
+    queues: Mapping[QueueKey, QueueEstimates] = {}
     startup: Startup = Startup()
     jobs: Jobs = Jobs()
     silence: Silence = Silence()
@@ -59,8 +60,7 @@ class State(NamedTuple):
     fleet_identity: str = ""
     last_desired: int | None = None
     recent_needs: tuple[Need, ...] = ()  # each lower than the one before
-    pressure: PressureState = PressureState.OK
-    pressure_since: float = -math.inf
+    pressures: Mapping[QueueKey, Pressure] = {}
 
     @classmethod
     def starting_from(cls, known: Estimates, time: float) -> "State":
@@ -71,7 +71,7 @@ class State(NamedTuple):
             concurrency=Concurrency(known.concurrency or 1),
             service=ServiceRate.guessed(known.service_rate),
             experiment=Experiment(limit=known.limit, limit_until=time + RETRY_SECONDS, changed_at=time),
-            account=Account(last_hour=known.last_hour),
+            account=Account(Totals(), known.last_hour, {key: QueueAccount(0, 0, hour) for key, hour in known.hours_by_queue.items()}),
         )
 
     def interrupted(self) -> "State":
@@ -80,7 +80,7 @@ class State(NamedTuple):
         return self._replace(last=last and last._replace(queue=replace(last.queue, epoch=-1)))
 
     def for_other_queues(self) -> "State":
-        return self._replace(last=None, arrivals=Arrivals(), losses=Losses(), account=self.account.for_other_queues())
+        return self._replace(last=None, arrivals=Arrivals(), queues={}, losses=Losses(), account=self.account.for_other_queues())
 
     def for_fleet(self, identity: str) -> "State":
         """Decisions that were made for other pods, or that nothing followed, don't bind these."""

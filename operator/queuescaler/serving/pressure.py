@@ -1,12 +1,14 @@
-"""GET /pressure/NAMESPACE/NAME, for producers in any language."""
+"""GET /pressure/NAMESPACE/NAME, for producers in any language. ?stream=KEY asks about one queue."""
 
 import re
 from collections.abc import Awaitable, Callable, Mapping
+from fnmatch import fnmatchcase
 from http import HTTPStatus
 
 from aiohttp import web
 
 from queuescaler.resource.spec import GROUP, PLURAL
+from queuescaler.resource.status import PressureStatus, Status
 from queuescaler.runtime.reporting import Key
 from queuescaler.serving.answering import NAME, Allows, StatusOf, current_status
 from queuescaler.serving.errors import RefusalError
@@ -36,10 +38,20 @@ def route(status_of: StatusOf, guard: Guard | None) -> web.RouteDef:
         if guard:
             await guard(request, key)
         status = await current_status(status_of, key)
-        if status.pressure is None:
+        told = _of_one_queue(status, request.query["stream"]) if "stream" in request.query else status.pressure
+        if told is None:
             raise RefusalError(HTTPStatus.SERVICE_UNAVAILABLE, f"the queue of {key} is not being measured")
         return web.json_response(
-            status.pressure.model_dump(by_alias=True) | {"desiredReplicas": status.desired_replicas}
+            told.model_dump(by_alias=True) | {"desiredReplicas": status.desired_replicas}
         )
 
     return web.get("/pressure/{namespace}/{name}", pressure)
+
+
+def _of_one_queue(status: Status, name: str) -> PressureStatus | None:
+    """A stream that only a pattern covers gets the pattern's answer."""
+    streams = status.streams or ()
+    found = [each for each in streams if each.name == name] or [each for each in streams if fnmatchcase(name, each.name)]
+    if streams and not found:
+        raise RefusalError(HTTPStatus.NOT_FOUND, "this QueueScaler has no such stream")
+    return found[0].pressure if len(streams) > 1 else status.pressure

@@ -44,6 +44,14 @@ def _counted(value: Callable[[Totals], float]) -> Callable[[Current], float | No
     return lambda latest: value(latest.report.decision.totals) if latest.report.decision.knows_waits else None
 
 
+def _drain_time_used(latest: Current) -> float | None:
+    queue, drain_times = latest.report.sample.queue, latest.report.spec.drain_times()
+    if not isinstance(queue, Reading) or (queue.waiting and queue.oldest_age is None):
+        return None
+    shortest = min(drain_times.values())
+    return max((each.longest_wait or 0) / drain_times.get(key, shortest) for key, each in queue.by_queue().items())
+
+
 SERIES = (
     Series("desired_replicas", "The count decided on.", lambda latest: latest.status.desired_replicas),
     Series("current_replicas", "The target's spec.replicas.", lambda latest: latest.status.current_replicas),
@@ -57,6 +65,11 @@ SERIES = (
         "oldest_age_seconds",
         "How long the oldest message has waited, also in a worker's buffer; 0 if none waits.",
         _measured(lambda queue: queue.longest_wait if queue.waiting or queue.buffered else 0),
+    ),
+    Series(
+        "drain_time_used_ratio",
+        "The oldest message's age over its drain time, in the queue where that is highest.",
+        _drain_time_used,
     ),
     Series("arrival_rate", "Messages arriving per second.", lambda latest: latest.status.arrival_rate),
     Series(
@@ -106,6 +119,16 @@ LABELLED_SERIES = (
             ((each.name, each.group), each.waiting) for each in status.streams or () if each.waiting is not None
         ),
     ),
+    LabelledSeries(
+        "stream_oldest_age_seconds",
+        "How long each stream's oldest message has waited. A pattern counts as one stream.",
+        ("stream", "group"),
+        lambda status: (
+            ((each.name, each.group), each.oldest_age_seconds or 0)
+            for each in status.streams or ()
+            if each.waiting == 0 or each.oldest_age_seconds is not None
+        ),
+    ),
 )
 
 
@@ -128,6 +151,7 @@ class Reports(Collector):
                     family.add_metric(key, value)
             yield family
         yield _waits(reports)
+        yield from _counts_by_stream(reports)
 
         for labelled in LABELLED_SERIES:
             family = GaugeMetricFamily(
@@ -149,3 +173,16 @@ def _waits(reports: Iterable[tuple[Key, Current]]) -> Metric:
             buckets = [(str(float(bound)), count) for bound, count in zip(WAIT_BOUNDS, totals.waits_up_to, strict=True)]
             family.add_metric(key, [*buckets, ("+Inf", totals.started)], totals.wait_seconds)
     return family
+
+
+def _counts_by_stream(reports: Iterable[tuple[Key, Current]]) -> Iterator[Metric]:
+    labels, by_stream = (*LABELS, "stream", "group"), "by `stream` and `group`, when there are several"
+    started, late = (
+        CounterMetricFamily(f"queuescaler_stream_{name}_messages", f"The {name} messages, {by_stream}.", labels=labels)
+        for name in ("started", "late")
+    )
+    for key, latest in reports:
+        for queue, outlook in latest.report.decision.queues.items() if latest.report.decision.knows_waits else ():
+            started.add_metric((*key, *queue), outlook.started)
+            late.add_metric((*key, *queue), outlook.late)
+    yield from (started, late)

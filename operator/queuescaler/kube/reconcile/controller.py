@@ -29,6 +29,7 @@ from queuescaler.runtime.loop import ActionError, Loop
 from queuescaler.runtime.reporting import Key, Verdict, learned_from, out_of_action
 from queuescaler.runtime.turnstile import Turnstile
 from queuescaler.scaling.decision import Estimates
+from queuescaler.scaling.report.account import Account
 from queuescaler.scaling.state import State
 
 STALLED_AFTER = 600.0  # seconds; on a slow API server, a healthy turn can queue for minutes to write its status
@@ -173,5 +174,6 @@ def _carried_over(scaler: QueueScaler, old: _Running | None, found: Object) -> S
     state = old.loop.state
     if (before.uid, before.target, before.spec.workers) != (after.uid, after.target, after.spec.workers):
         limit = state.experiment.limit if before.target == after.target else None
-        return Estimates(limit=limit, last_hour=state.account.last_hour if before.uid == after.uid else ())
+        account = state.account if before.uid == after.uid else Account()
+        return Estimates(limit=limit, last_hour=account.last_hour, hours_by_queue=account.hours_by_queue)
     return state if before.spec.redis == after.spec.redis else state.for_other_queues()

@@ -16,7 +16,12 @@ COHORTS_PER_DRAIN_TIME = 30
 class Deadline(NamedTuple):
     messages: int  # a cohort, and all that is ahead of it
     seconds: float  # until its promise is broken; negative once it is
-    margin: float  # seconds before that by which we aim to begin it
+    drain_time: float
+
+    @property
+    def margin(self) -> float:
+        """Seconds before the deadline by which we aim to begin it."""
+        return (1 - AIM) * self.drain_time
 
 
 class Cohort(NamedTuple):
@@ -64,4 +69,4 @@ class Backlog(NamedTuple):
         ahead = 0
         for arrived_at, messages in self.cohorts:
             ahead += messages
-            yield Deadline(ahead, arrived_at + drain_time - time, (1 - AIM) * drain_time)
+            yield Deadline(ahead, arrived_at + drain_time - time, drain_time)

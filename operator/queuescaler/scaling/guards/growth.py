@@ -16,7 +16,7 @@ def while_the_rate_is_unproven(inputs: Inputs) -> Cap | None:
     state, service = inputs.state, inputs.state.service
     if inputs.settings.service_rate or (service.rate and not service.average.total.seconds):  # the user's, or a hint
         return None
-    if service.rate and not service.measured and (inputs.queue.oldest_age or 0) < inputs.settings.tolerated_wait:
+    if service.rate and not service.measured and inputs.most_urgent.age < inputs.most_urgent.tolerated_wait:
         return Cap(inputs.current, Reason.LEARNING, "The pods have not been full yet, and may be faster than that")
     rounds = round(service.average.total.events / state.concurrency.slots)
     most = UNPROVEN_GROWTH * max(1, state.occupancy.working, rounds)

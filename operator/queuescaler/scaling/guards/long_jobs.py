@@ -18,7 +18,7 @@ def no_more_pods_than_messages(inputs: Inputs) -> Cap | None:
     occupancy, arriving = inputs.state.occupancy, inputs.arrival_rate.mean
     messages = inputs.queue.waiting + occupancy.in_progress + occupancy.caught
     for_arrivals = whole_pods(arriving / inputs.service_rate.mean) + occupancy.caught
-    if not inputs.state.concurrency.several and _jobs_outlast(inputs, inputs.useful_seconds):
+    if not inputs.state.concurrency.several and _jobs_outlast(inputs, inputs.useful_seconds(inputs.settings.drain_time)):
         # A pod can be started for each message as it comes, unless that would be too late.
         too_slow_by = max(0, inputs.startup - AIM * inputs.settings.drain_time)
         for_arrivals = min(for_arrivals, max(inputs.current, messages + round(arriving * too_slow_by)))
@@ -32,7 +32,7 @@ def room_for_each_message_that_is_due(inputs: Inputs) -> Floor | None:
     # Entries that a pod holds for long may also be short jobs, in a buffer.
     holding_time = state.jobs.holding_time or math.inf
     maybe_buffered = state.concurrency.several and state.service.measured and holding_time <= inputs.settings.drain_time
-    long = _jobs_outlast(inputs, inputs.useful_seconds) and not maybe_buffered
+    long = _jobs_outlast(inputs, inputs.useful_seconds(inputs.settings.drain_time)) and not maybe_buffered
     if not due or not (a_pod_each_would_do(inputs) if state.silence.stalled else long):
         return None
     busy, added = min(inputs.busy_pods, state.occupancy.working), math.ceil(due / state.concurrency.slots)
@@ -46,7 +46,7 @@ def one_more_if_nothing_moves(inputs: Inputs) -> Floor | None:
     if not messages_due(inputs) or state.startup.on_their_way(inputs.time) or not state.occupancy.working:
         return None
     silence = state.silence.work.seconds
-    if silence <= inputs.deadlines[0].seconds or (inputs.queue.oldest_age or 0) <= inputs.settings.tolerated_wait:
+    if silence <= inputs.deadlines[0].seconds or inputs.most_urgent.age <= inputs.most_urgent.tolerated_wait:
         return None
     because = f"A message is nearly due and nothing moves: {inputs.fleet.replicas} + 1 more"
     return Floor(inputs.fleet.replicas + 1, Reason.DRAINING, because)

@@ -7,64 +7,74 @@ from typing import NamedTuple
 from queuescaler.scaling.estimate.interval import MAX_GAP_SECONDS
 from queuescaler.scaling.report.totals import Period, Totals, last_hour_with
 from queuescaler.scaling.report.waits import Waits
-from queuescaler.scaling.sample import Fleet, Reading, Sample
+from queuescaler.scaling.sample import ONLY_QUEUE, Fleet, QueueKey, Reading, Sample
+from queuescaler.scaling.settings import Settings
 
 MISSED_AFTER, MIN_MISSED_SECONDS = 4, 10.0  # times the interval before, and seconds
+
+
+class QueueAccount(NamedTuple):
+    started: int = 0
+    late: int = 0
+    last_hour: tuple[Period, ...] = ()
+    streams: Mapping[str, Waits] = {}  # one, or those that a pattern matched
+
+    def counting(self, new: Period, seconds: float, streams: Mapping[str, Waits]) -> "QueueAccount":
+        last_hour = last_hour_with(self.last_hour, seconds, new)
+        return QueueAccount(self.started + new.started, self.late + new.late, last_hour, streams)
 
 
 class Account(NamedTuple):
     totals: Totals = Totals()
     last_hour: tuple[Period, ...] = ()
+    queues: Mapping[QueueKey, QueueAccount] = {}
     knows_waits: bool = False  # those of the last interval
     time: float | None = None
     interval: float = math.inf  # between the last two samples
     pods: int = 0
-    streams: Mapping[tuple[str, str], Waits] = {}
 
-    def add(self, sample: Sample, drain_time: float, *, busy_pods: float, acknowledging: bool) -> "Account":
-        time, before = sample.time, self.totals
+    @property
+    def hours_by_queue(self) -> dict[QueueKey, tuple[Period, ...]]:
+        return {key: account.last_hour for key, account in self.queues.items() if key != ONLY_QUEUE}
+
+    def add(self, sample: Sample, settings: Settings, *, busy_pods: float, acknowledging: bool) -> "Account":
+        time, totals, pods = sample.time, self.totals, _paid_for(sample.fleet)
         seconds = 0 if self.time is None else time - self.time
         missed = seconds > min(MAX_GAP_SECONDS, max(MISSED_AFTER * self.interval, MIN_MISSED_SECONDS))
-        totals, pods = before, _paid_for(sample.fleet)
         if seconds <= MAX_GAP_SECONDS:
-            paid = (self.pods + pods) / 2
-            totals = totals._replace(
-                pod_seconds=totals.pod_seconds + paid * seconds,
-                busy_pod_seconds=totals.busy_pod_seconds + min(busy_pods, paid) * seconds,
-            )
+            totals = totals.with_pods((self.pods + pods) / 2, busy_pods, seconds)
 
-        streams = self.streams
-        if isinstance(sample.queue, Reading):
-            streams = {}
-            for name, queue in _each_stream(sample.queue).items():
-                if (waits := self.streams.get(name)) is None:
-                    streams[name] = Waits.at_first_sight(time, queue)
-                    continue
-                streams[name], begun = waits.follow(
-                    time,
-                    queue,
-                    drain_time,
-                    missed=missed or waits.time != self.time,
-                    readers=pods if acknowledging else None,
-                )
-                for each in begun.waits:
-                    totals = totals.with_waits(each, drain_time)
-                if begun.uncounted:
-                    totals = totals._replace(uncounted=totals.uncounted + begun.uncounted)
+        readings = sample.queue.by_queue() if isinstance(sample.queue, Reading) else {}
+        queues, readers = {}, pods if acknowledging else None
+        for key in readings or self.queues:
+            account, before, drain_time = self.queues.get(key, QueueAccount()), totals, settings.drain_time_of(key)
+            streams = {} if readings else dict(account.streams)
+            for name, stream in _each_stream(readings[key]).items() if readings else ():
+                if waits := account.streams.get(name):
+                    gap = missed or waits.time != self.time
+                    streams[name], begun = waits.follow(time, stream, drain_time, missed=gap, readers=readers)
+                    totals = totals.with_waits(begun.waits, begun.uncounted, drain_time)
+                else:
+                    streams[name] = Waits.at_first_sight(time, stream)
+            queues[key] = account.counting(totals.since(before), seconds, streams)
 
-        new = Period(0, totals.started - before.started, totals.late - before.late, totals.uncounted - before.uncounted)
-        measured = isinstance(sample.queue, Reading) and all(waits.ids_are_times for waits in streams.values())
-        last_hour, interval = last_hour_with(self.last_hour, seconds, new), seconds or self.interval
-        return Account(totals, last_hour, measured and not new.uncounted, time, interval, pods, streams)
+        new = totals.since(self.totals)
+        timed = all(waits.ids_are_times for account in queues.values() for waits in account.streams.values())
+        knows_waits = bool(readings) and timed and not new.uncounted
+        last_hour = last_hour_with(self.last_hour, seconds, new)
+        return Account(totals, last_hour, queues, knows_waits, time, seconds or self.interval, pods)
 
     def for_other_queues(self) -> "Account":
-        return self._replace(streams={})
+        return self._replace(queues={key: account._replace(streams={}) for key, account in self.queues.items()})
 
 
 def _paid_for(fleet: Fleet) -> int:
     return fleet.replicas + sum(pod.terminating for pod in fleet.pods or ())
 
 
-def _each_stream(queue: Reading) -> dict[tuple[str, str], Reading]:
+def _each_stream(queue: Reading) -> dict[str, Reading]:
     """Each is read in order, but workers choose between them."""
-    return {(share.stream, share.group): share.reading for share in queue.shares if share.reading} or {("", ""): queue}
+    if not queue.shares:
+        return {"": queue}
+    readings = ((share.stream, share.reading) for share in queue.shares if share.reading)
+    return {f"{name} {inner}": each for name, reading in readings for inner, each in _each_stream(reading).items()}

@@ -40,7 +40,7 @@ def _broken(inputs: Inputs) -> Alarm | None:
 
 def _prefetching(inputs: Inputs) -> Alarm | None:
     queue, settings = inputs.queue, inputs.settings
-    if (queue.buffered_age or 0) > AIM * settings.drain_time:  # the age runs a little low
+    if any((each.reading.buffered_age or 0) > AIM * each.drain_time for each in inputs.queues):  # it runs a little low
         return Alarm(
             Trouble.PREFETCHING,
             f"{several(queue.buffered, 'message')} wait in a worker's own buffer, where no other pod can take them, "
@@ -60,14 +60,15 @@ def _prefetching(inputs: Inputs) -> Alarm | None:
 
 def _behind(inputs: Inputs, choice: Choice) -> Alarm | None:
     queue, settings, limit = inputs.queue, inputs.settings, inputs.state.experiment.limit
-    age = queue.oldest_age or 0
+    urgent = inputs.most_urgent
     if limit and queue.waiting and choice.replicas >= limit.replicas:
         message = f"{limit.tried} pods did only {figure(limit.throughput)}/s: the limit is downstream."
         return Alarm(Trouble.SCALING_INEFFECTIVE, message)
-    if choice.reason is Reason.AT_MAX_REPLICAS and queue.waiting and not 0 < age < settings.tolerated_wait:
+    if choice.reason is Reason.AT_MAX_REPLICAS and queue.waiting and not 0 < urgent.age < urgent.tolerated_wait:
         return Alarm(Trouble.AT_MAX_REPLICAS, f"The queue needs more than maxReplicas ({settings.max_replicas}).")
-    if age > settings.drain_time:
-        message = f"The oldest message has waited {show(age)}; drainTime is {show(settings.drain_time)}."
+    if urgent.age > urgent.drain_time:
+        where = f" of {urgent.key[0]!r}" if urgent.key[0] else ""
+        message = f"The oldest message{where} has waited {show(urgent.age)}; drainTime is {show(urgent.drain_time)}."
         return Alarm(Trouble.BEHIND, message)
     return None
 

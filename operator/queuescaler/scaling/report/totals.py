@@ -20,15 +20,19 @@ class Totals(NamedTuple):
     pod_seconds: float = 0.0
     busy_pod_seconds: float = 0.0
 
-    def with_waits(self, waits: Spread, drain_time: float) -> "Totals":
-        return self._replace(
-            started=self.started + waits.messages,
-            late=self.late + waits.messages - waits.at_most(drain_time),
-            wait_seconds=self.wait_seconds + waits.messages * (waits.first + waits.last) / 2,
-            waits_up_to=tuple(
-                [count + waits.at_most(bound) for count, bound in zip(self.waits_up_to, WAIT_BOUNDS, strict=True)]
-            ),
-        )
+    def with_pods(self, paid: float, busy: float, seconds: float) -> "Totals":
+        return Totals(*self[:5], self.pod_seconds + paid * seconds, self.busy_pod_seconds + min(busy, paid) * seconds)
+
+    def with_waits(self, spreads: Sequence[Spread], uncounted: int, drain_time: float) -> "Totals":
+        started, late, _, seconds, up_to, *pods = self
+        for waits in spreads:
+            started, late = started + waits.messages, late + waits.messages - waits.at_most(drain_time)
+            seconds += waits.messages * (waits.first + waits.last) / 2
+            up_to = tuple([count + waits.at_most(bound) for count, bound in zip(up_to, WAIT_BOUNDS, strict=True)])
+        return Totals(started, late, self.uncounted + uncounted, seconds, up_to, *pods)
+
+    def since(self, before: "Totals") -> "Period":
+        return Period(0, self.started - before.started, self.late - before.late, self.uncounted - before.uncounted)
 
 
 class Period(NamedTuple):

@@ -38,6 +38,8 @@ class Waits(NamedTuple):
         self, time: float, queue: Reading, drain_time: float, *, missed: bool, readers: int | None
     ) -> tuple["Waits", Begun]:
         """`missed` says that samples are missing. `readers` counts the pods, or is None if they acknowledge nothing."""
+        if queue is self.queue and not queue.waiting and not queue.in_flight:  # an idle stream among a pattern's many
+            return self._replace(time=time), Begun([])
         interval, known = Interval(time, time - self.time, self.queue, queue), count_of(self.arrivals)
         leaving = known + interval.arrivals - queue.waiting
         if interval.arrivals < 0 or (leaving < 0 and queue.epoch != self.queue.epoch):  # made anew, or rewound

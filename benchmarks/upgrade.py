@@ -1,0 +1,48 @@
+"""Upgrades the first release by Helm, under load, and checks that the replicas never dip.
+
+Usage: make upgrade, in a clone that has the history.
+"""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+from e2e.harness import kube, release
+from e2e.harness.app import JOB, App
+from tests.support.waiting import wait_for
+
+LOAD, LEAST_PODS = 3.5 / JOB, 4
+
+
+def main(old_source):
+    name, _, *options = release.chart_arguments("image.tag=first")
+    kube.run("helm", "install", "--create-namespace", "--wait", name, f"{old_source}/charts/queuescaler", *options)
+    release.wait_until_available()
+    with closing(App()) as app, ThreadPoolExecutor() as pool:
+        app.start_redis()
+        app.start_workers(LEAST_PODS)
+        app.send(200)
+        app.start_load(LOAD)
+        app.apply_scaler()
+        app.wait_until_settled(LEAST_PODS, LEAST_PODS + 1, at_most=100)
+        before, counts = app.status(), []
+
+        upgrade = pool.submit(kube.run, "helm", "upgrade", "--reuse-values", "--wait", *release.chart_arguments())
+
+        def has_decided_for_a_while():
+            counts.append(app.replicas())
+            return upgrade.done() and sum(each["started"] for each in app.status().get("lastHour", ())) > 45 * LOAD
+
+        wait_for(has_decided_for_a_while, "the new release to decide", timeout=600, every=0.2)
+        upgrade.result()
+        after = app.status()
+        app.finish()
+
+    print(f"Replicas: {before['currentReplicas']} before, from {min(counts)} to {max(counts)} in {len(counts)} looks.")
+    print(f"One pod's rate: {before['serviceRate']} before, and {after['serviceRate']} after.")
+    print("Conditions:", {each["type"]: each["reason"] for each in after["conditions"]})
+    assert min(counts) >= LEAST_PODS
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
