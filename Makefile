@@ -7,9 +7,10 @@ SCRIPTS := .ci/run $(wildcard e2e/cluster/*-cluster tools/need-*) tools/actionli
 # Says why a test is skipped.
 export PYTEST_ADDOPTS += -rfEs
 E2E := $(BIN)/pytest -v --tb=short --durations=0 --durations-min=30
+BULLMQ := tests/libraries/with_bullmq
 
 .PHONY: help test quick lint unit e2e demo demo-local generate bench bench-decisions pin
-.PHONY: redis prometheus openssl shellcheck
+.PHONY: redis prometheus openssl shellcheck node
 .NOTPARALLEL:
 
 help:  ## List these targets
@@ -17,7 +18,7 @@ help:  ## List these targets
 
 test: lint unit e2e  ## Everything, the cluster tests included
 
-quick: .venv/installed redis openssl  ## The tests that take seconds
+quick: .venv/installed redis openssl node  ## The tests that take seconds
 	$(BIN)/pytest -q -n 2 -m "not slow and not realtime" tests
 
 lint: .venv/installed shellcheck  ## Style, types, layers, scripts, workflows, and drift in generated files
@@ -29,10 +30,11 @@ lint: .venv/installed shellcheck  ## Style, types, layers, scripts, workflows, a
 	tools/actionlint .github/workflows/*.yaml
 	$(BIN)/python -m tools.generate --check
 
-unit: .venv/installed redis openssl prometheus  ## All tests that need no cluster
+unit: .venv/installed redis openssl prometheus node  ## All tests that need no cluster
 	$(BIN)/pytest -q -n 3 --dist worksteal -m "not realtime" tests
-	$(BIN)/pytest -q -n 3 --dist worksteal -m realtime --ignore tests/workers tests
+	$(BIN)/pytest -q -n 3 --dist worksteal -m realtime --ignore tests/workers --ignore tests/libraries tests
 	$(BIN)/pytest -q -n 6 --dist worksteal tests/workers  # apart, since their many starts would slow the others' workers
+	$(BIN)/pytest -q -n 12 --dist worksteal -m realtime tests/libraries
 
 e2e: .venv/installed openssl prometheus  ## The tests on a real cluster
 	e2e/cluster/with-cluster sh -ec '\
@@ -73,6 +75,13 @@ redis:
 
 openssl:  # Apple's is LibreSSL, which can't issue the tests' certificates
 	@openssl version 2>/dev/null | grep -q ^OpenSSL || tools/need-debian openssl
+
+node:  # BullMQ's tests need Node 18 or later
+	@command -v node >/dev/null && command -v npm >/dev/null || tools/need-debian nodejs npm
+	@cd $(BULLMQ) && cmp -s package.json node_modules/.installed || { \
+		echo "Installing BullMQ into $(BULLMQ)" && \
+		npm install --loglevel=error --no-package-lock --no-audit --no-fund --ignore-scripts && \
+		cp package.json node_modules/.installed; }
 
 shellcheck:
 	@command -v shellcheck >/dev/null || tools/need-debian shellcheck
