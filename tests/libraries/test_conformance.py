@@ -65,25 +65,18 @@ async def test_arrivals_and_completions_are_what_the_jobs_log(run, library):
         """It ends with every slot in an endless job and more behind them, so it is measured while jobs wait."""
         run.send(math.ceil(2 * library.rate * 4))
         await run.offer(workers_worth=2, seconds=8)
+        short = run.sent
         run.send(2 * library.slots + 30, ENDLESS)
-        await run.until(lambda: run.started - run.done == 2 * library.slots and run.sent - run.started <= 40, "jobs")
+        await run.until(lambda: (run.done, run.started) == (short, short + 2 * library.slots), "the endless jobs")
         await run.until(lambda: run.readings[-1].waiting + run.readings[-1].buffered, "the backlog to be seen")
-
-    async def at_rest():
-        """The logs are taken on both sides of the wait, so that no job ended unseen in it."""
-        while True:
-            done = run.done
-            reading = await run.still_reading()
-            if run.done == done:
-                return reading, run.sent, done
 
     async with run.sampled(), run.workers(2):
         run.send(2 * library.slots)
         await run.finish()
-        before, sent_before, done_before = await at_rest()
+        before, sent_before, done_before = await run.still_reading(), run.sent, run.done
         for phase in (empty_queue, burst, backlog):
             await phase()
-            after, sent, done = await at_rest()
+            after, sent, done = await run.still_reading(), run.sent, run.done
             counted = after.arrived - before.arrived, after.completed - before.completed
             logged = sent - sent_before, done - done_before
             print(f"RESULT {library.name} {phase.__name__}: arrivals and completions {counted}, logged {logged}")

@@ -21,7 +21,7 @@ async def send(client: Client, commands: Sequence[Command]) -> Iterator[object]:
     for command in commands:
         batch.execute_command(*command)
     with explained(commands[0][0]):
-        replies = await batch.execute(raise_on_error=False)
+        replies: list[object] = await batch.execute(raise_on_error=False)
     for (name, key, *_), reply in zip(commands, replies, strict=True):
         if isinstance(reply, Exception):
             raise _refusal(reply, name, key)
