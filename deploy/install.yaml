@@ -12,7 +12,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   maxUnavailable: 1
   selector:
@@ -28,7 +28,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 ---
 apiVersion: v1
 kind: Secret
@@ -38,7 +38,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -475,6 +475,35 @@ spec:
                         maxItems: 32
                         minItems: 1
                         type: array
+                      globalKeyPrefix:
+                        maxLength: 512
+                        minLength: 1
+                        type: string
+                        description: The transport option global_keyprefix, which goes before every key and channel.
+                      prioritySteps:
+                        items:
+                          maximum: 255
+                          minimum: 0
+                          type: integer
+                        maxItems: 16
+                        minItems: 1
+                        type: array
+                        description: The transport option priority_steps, if it is not 0, 3, 6 and 9.
+                      separator:
+                        maxLength: 16
+                        minLength: 1
+                        type: string
+                        description: The transport option sep, if you set it. It stands between a queue's name and a priority.
+                      acksLate:
+                        default: false
+                        description: Whether tasks are acknowledged only when they end, as with task_acks_late.
+                        type: boolean
+                      workerNames:
+                        maxLength: 512
+                        minLength: 1
+                        type: string
+                        description: A pattern for the workers' node names, such as mail@*. By default, those on the target's
+                          pods count.
                     required:
                     - queues
                     type: object
@@ -940,7 +969,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
 - apiGroups:
   - apiregistration.k8s.io
@@ -981,7 +1010,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
     rbac.authorization.k8s.io/aggregate-to-edit: 'true'
 rules:
 - apiGroups:
@@ -1002,7 +1031,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
     rbac.authorization.k8s.io/aggregate-to-view: 'true'
 rules:
 - apiGroups:
@@ -1021,7 +1050,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
 - apiGroups:
   - queuescaler.io
@@ -1104,7 +1133,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -1121,7 +1150,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -1139,7 +1168,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 rules:
 - apiGroups:
   - ''
@@ -1169,7 +1198,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -1187,7 +1216,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -1205,7 +1234,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   selector:
     app.kubernetes.io/name: queuescaler
@@ -1226,7 +1255,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   replicas: 2
   strategy:
@@ -1241,7 +1270,7 @@ spec:
       labels:
         app.kubernetes.io/instance: queuescaler
         app.kubernetes.io/name: queuescaler
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
     spec:
       serviceAccountName: queuescaler
       enableServiceLinks: false
@@ -1261,7 +1290,7 @@ spec:
                   app.kubernetes.io/instance: queuescaler
       containers:
       - name: operator
-        image: localhost/queuescaler:0.1.0
+        image: localhost/queuescaler:0.2.0
         imagePullPolicy: IfNotPresent
         securityContext:
           allowPrivilegeEscalation: false
@@ -1327,7 +1356,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -1364,7 +1393,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
 spec:
   policyName: queuescaler.queuescaler
   validationActions:

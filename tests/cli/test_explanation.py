@@ -104,6 +104,6 @@ def test_odd_names_stay_plain_text():
 def test_every_reason_has_a_meaning_or_a_next_step():
     assert (set(MEANINGS), set(NEXT_STEPS["Measuring"]), set(NEXT_STEPS["KeepingUp"])) == (
         set(Reason),
-        set(Problem),
+        {*Problem, "TooManyStreams"},
         set(Trouble),
     )

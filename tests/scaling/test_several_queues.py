@@ -65,7 +65,8 @@ class TwoQueues:
         held = tuple(Held(name, self.now - job[1], 1) for name, job in jobs if job[0] == queue)
         waiting, arrived = self.waiting[queue], self.arrived[queue]
         age = self.now - waiting[0] if waiting else None
-        return Share(queue, "g", Reading(len(waiting), len(held), age, arrived, arrived - len(waiting) - len(held), held=held))
+        completed = arrived - len(waiting) - len(held)
+        return Share(queue, "g", Reading(len(waiting), len(held), age, arrived, completed, held=held))
 
     def _scale(self):
         fleet = Fleet(len(self.pods), sum(pod["ready_at"] <= self.now for pod in self.pods))

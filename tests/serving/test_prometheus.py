@@ -1,6 +1,7 @@
 import time
 from datetime import UTC, datetime
 
+import pytest
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -10,7 +11,7 @@ from queuescaler.resource.status import Status
 from queuescaler.runtime.loop import Report, settings_for
 from queuescaler.runtime.reporting import Key, Latest, Verdict, status_of
 from queuescaler.scaling.decide import decide
-from queuescaler.scaling.sample import Fleet, Problem, Reading, Sample, Share, Unknown
+from queuescaler.scaling.sample import Effect, Fleet, Problem, Reading, Remark, Sample, Share, Unknown
 from queuescaler.scaling.state import State
 from queuescaler.serving.prometheus import Reports
 from tests.test_spec import GOOD
@@ -35,6 +36,14 @@ def test_what_is_unknown_is_left_out_and_not_zero():
 
     assert series["queuescaler_waiting_messages"] == series["queuescaler_oldest_age_seconds"] == []
     assert series["queuescaler_desired_replicas"][0].value == 3
+
+
+@pytest.mark.parametrize(("effect", "holds"), [(Effect.NONE, "True"), (Effect.FAILS, "False")])
+def test_a_remark_is_the_reason_of_measuring(effect, holds):
+    series = scrape(Reading(0, 0, None, 0, 0, remarks=(Remark("TooManyStreams", "", effect),)))
+
+    conditions = {each.labels["type"]: each.labels for each in series["queuescaler_condition"]}
+    assert (conditions["Measuring"]["reason"], conditions["Ready"]["status"]) == ("TooManyStreams", holds)
 
 
 def test_an_odd_stream_name_stays_text_in_series_and_tables():

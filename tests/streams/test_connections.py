@@ -7,9 +7,9 @@ from urllib.parse import quote
 
 import pytest
 
+from queuescaler.queues import sampler as sampler_module
 from queuescaler.queues.redis.connections import Connections
 from queuescaler.queues.redis.endpoint import resolve
-from queuescaler.queues import sampler as sampler_module
 from queuescaler.resource.spec import Redis
 from queuescaler.scaling.sample import Problem, UnmeasurableError
 from tests.streams.conftest import program_of

@@ -435,6 +435,35 @@ spec:
                         maxItems: 32
                         minItems: 1
                         type: array
+                      globalKeyPrefix:
+                        maxLength: 512
+                        minLength: 1
+                        type: string
+                        description: The transport option global_keyprefix, which goes before every key and channel.
+                      prioritySteps:
+                        items:
+                          maximum: 255
+                          minimum: 0
+                          type: integer
+                        maxItems: 16
+                        minItems: 1
+                        type: array
+                        description: The transport option priority_steps, if it is not 0, 3, 6 and 9.
+                      separator:
+                        maxLength: 16
+                        minLength: 1
+                        type: string
+                        description: The transport option sep, if you set it. It stands between a queue's name and a priority.
+                      acksLate:
+                        default: false
+                        description: Whether tasks are acknowledged only when they end, as with task_acks_late.
+                        type: boolean
+                      workerNames:
+                        maxLength: 512
+                        minLength: 1
+                        type: string
+                        description: A pattern for the workers' node names, such as mail@*. By default, those on the target's
+                          pods count.
                     required:
                     - queues
                     type: object
