@@ -143,3 +143,46 @@ spec:
   hashiCorpVault:
     credential: {token: hunter2-vault}
     secrets: [{parameter: password, key: password, path: secret/data/redis}]
+---
+apiVersion: keda.sh/v1alpha1
+kind: ScaledObject
+metadata: {name: video}
+spec:
+  scaleTargetRef: {name: video-worker}
+  triggers:
+    - type: redis-cluster
+      metadata: {addresses: "n0.redis.data:6379", listName: "{media}:video:wait", listLength: "4"}
+    - type: redis-cluster
+      metadata: {addresses: "n0.redis.data:6379", listName: "{media}:video:active", activationListLength: "1"}
+---
+apiVersion: keda.sh/v1alpha1
+kind: ScaledObject
+metadata: {name: billing}
+spec:
+  scaleTargetRef: {name: billing-worker}
+  triggers:
+    - type: redis
+      metadata: {address: "broker.data:6379", databaseIndex: "1", listName: celery}
+    - type: redis
+      metadata: {address: "broker.data:6379", databaseIndex: "1", listName: billing}
+    - type: redis
+      metadata: {address: "broker.data:6379", databaseIndex: "1", listName: "billing\x06\x163"}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: billing-worker}
+spec:
+  template:
+    spec:
+      containers:
+        - name: worker
+          command: [celery, --broker, "redis://:hunter2-command@broker.data/1", worker, -Q, "celery,billing"]
+---
+apiVersion: keda.sh/v1alpha1
+kind: ScaledObject
+metadata: {name: exports}
+spec:
+  scaleTargetRef: {name: export-worker}
+  triggers:
+    - type: redis-sentinel
+      metadata: {addresses: "s0.sentinel:26379", sentinelMaster: main, password: hunter2-list, listName: "rq:queue:exports"}

@@ -18,11 +18,12 @@ def test_the_sample_gives_valid_queuescalers_that_only_advise(tmp_path):
     specs = [read_manifest(output, each["metadata"]["name"]).spec for each in yaml.safe_load_all(result.stdout)]
 
     assert result.exit_code == 0
-    assert [(spec.mode, spec.drain_time, spec.interval) for spec in specs] == [("Advise", 90, 2)] * 6
+    assert [(spec.mode, spec.drain_time, spec.interval) for spec in specs] == [("Advise", 90, 2)] * 9
     assert [(spec.min_replicas, spec.max_replicas) for spec in specs[:3]] == [(0, 100), (0, 20), (1, 8)]
     assert specs[1].fallback_replicas == 4
     assert specs[1].redis.groups() == [("emails", "senders"), ("emails:retry", "retriers")]
     assert [schedule.min_replicas for schedule in specs[2].schedules] == [8, 8]
+    assert [spec.redis.library.names for spec in specs[6:]] == [["video"], ["celery", "billing"], ["exports"]]
     assert "hunter2" not in result.output
     for setting in (
         "pollingInterval",
@@ -96,7 +97,7 @@ def places(value):
 
 def test_no_misplaced_value_causes_a_traceback():
     documents = list(yaml.safe_load_all(SAMPLE.read_text()))
-    for objects in (documents[1:3], documents[3:6], documents[6:]):
+    for objects in (documents[1:3], documents[3:6], documents[6:12], documents[12:]):
         for holder, key in [place for each in objects for place in places(each)]:
             original = holder[key]
             for wrong in (None, -1, [{}], {1: 2}):
@@ -105,7 +106,9 @@ def test_no_misplaced_value_causes_a_traceback():
             holder[key] = original
 
 
-@pytest.mark.parametrize("options", [["--drain-time", "10ms"], ["--drain-time", "60"], ["--keda-namespace", "a@b"]])
+@pytest.mark.parametrize(
+    "options", [["--drain-time", "10ms"], ["--drain-time", "60"], ["--keda-namespace", "a@b"], ["--library", "sidekiq"]]
+)
 def test_bad_options(options):
     result = run(scaled_object(), options=options)
     assert (result.exit_code, result.stdout) == (2, "")

@@ -13,6 +13,14 @@ def _drain_time(text: str) -> str:
     return text
 
 
+def _library(text: str) -> str:
+    from queuescaler.keda.list_names import TITLES
+
+    if text.lower() not in TITLES:
+        raise typer.BadParameter(f"must be one of {', '.join(TITLES)}")
+    return text.lower()
+
+
 def from_keda(
     files: Annotated[
         list[Path], typer.Option("--file", "-f", help="YAML or JSON, or - for standard input. Give as many as needed.")
@@ -21,14 +29,18 @@ def from_keda(
         str, typer.Option(parser=_drain_time, metavar="DURATION", help="How long a message may wait.")
     ],
     group: Annotated[str | None, typer.Option(help="The workers' consumer group, for triggers that name none.")] = None,
+    library: Annotated[
+        str | None,
+        typer.Option(parser=_library, metavar="NAME", help="bullmq, celery or rq, for lists whose names don't tell."),
+    ] = None,
     keda_namespace: Annotated[
         str | None, typer.Option(help="Where KEDA runs. A host with no dot is then a Service there, as it is for KEDA.")
     ] = None,
 ) -> None:
     """Convert KEDA's ScaledObjects to QueueScalers in Advise mode.
 
-    Give their TriggerAuthentications too, and their workloads if they read the environment. The QueueScalers go to
-    standard output, and notes to standard error. The exit status is 1 if any can't be converted.
+    Give their TriggerAuthentications too, and their workloads if they read the environment or run Celery. The
+    QueueScalers go to standard output, and notes to standard error. The exit status is 1 if any can't be converted.
 
     \b
     Example:
@@ -41,7 +53,7 @@ def from_keda(
     if keda_namespace is not None and not is_namespace(keda_namespace):
         fail("--keda-namespace is not a valid namespace")
     objects = [each for path in files for each in read_objects(path)]
-    results = list(convert_all(objects, Options(drain_time, group, keda_namespace)))
+    results = list(convert_all(objects, Options(drain_time, group, keda_namespace, library)))
     if not results:
         fail("the input has nothing of kind ScaledObject")
     converted = [result for result in results if isinstance(result, Converted)]

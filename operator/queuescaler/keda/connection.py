@@ -1,4 +1,4 @@
-"""How one Streams trigger reaches Redis: all of `spec.redis` but the streams."""
+"""How one trigger reaches Redis: all of `spec.redis` but the queues."""
 
 import re
 from typing import Any
@@ -10,23 +10,25 @@ from queuescaler.keda.parameters import Parameters
 from queuescaler.keda.tls import tls_fields
 from queuescaler.keda.values import Context, Value
 
-STANDALONE, CLUSTER, SENTINEL = STREAMS_TRIGGERS = ("redis-streams", "redis-cluster-streams", "redis-sentinel-streams")
+STANDALONE, CLUSTER, SENTINEL = LIST_TRIGGERS = ("redis", "redis-cluster", "redis-sentinel")
+STREAMS_TRIGGERS = ("redis-streams", "redis-cluster-streams", "redis-sentinel-streams")
 
 
 def connection_fields(context: Context, parameters: Parameters, trigger_type: str) -> dict[str, Any]:
-    if trigger_type == SENTINEL:
+    topology = trigger_type.removesuffix("-streams")  # KEDA connects alike for lists and streams
+    if topology == SENTINEL:
         fields, node = sentinel_address(context, parameters)
         fields["sentinel"] |= _sentinel_credentials(context, parameters)
     else:
-        fields, node = server_address(context, parameters, cluster=trigger_type == CLUSTER)
-    if trigger_type == CLUSTER:
+        fields, node = server_address(context, parameters, cluster=topology == CLUSTER)
+    if topology == CLUSTER:
         fields["cluster"] = True
     elif database := _database(parameters, node):
         fields["database"] = database
     fields |= _credentials(context, parameters, node)
     tls = tls_fields(context, parameters, rediss=bool(node and node.scheme == "rediss"))
     if tls is not None:
-        if node and node.is_bare and trigger_type == STANDALONE:
+        if node and node.is_bare and topology == STANDALONE:
             tls["serverName"] = node.host  # the name that KEDA checks; we would check the Service's full one
         fields["tls"] = tls
     return fields

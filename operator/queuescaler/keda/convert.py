@@ -11,7 +11,7 @@ from queuescaler.keda.metadata import metadata_fields, name_for
 from queuescaler.keda.notes import NotConvertibleError, Note, Notes, causes
 from queuescaler.keda.objects import ScaledObject
 from queuescaler.keda.replicas import replica_fields
-from queuescaler.keda.streams import redis_fields
+from queuescaler.keda.triggers import redis_fields
 from queuescaler.keda.values import Context
 from queuescaler.resource.spec import API_VERSION, KIND, parse_spec
 
@@ -20,6 +20,7 @@ class Options(NamedTuple):
     drain_time: str
     group: str | None = None
     keda_namespace: str | None = None
+    library: str | None = None
 
 
 class Converted(NamedTuple):
@@ -78,7 +79,7 @@ def _convert(source: ScaledObject, inventory: Inventory, options: Options, notes
         "mode": "Advise",
         "scaleTargetRef": {key: value for key, value in reference.items() if value},
         "drainTime": options.drain_time,
-        "redis": redis_fields(context, triggers, options.group),
+        "redis": redis_fields(context, triggers, options.group, options.library),
         **replica_fields(source.spec, triggers, notes),
     }
     report_dropped(source.spec, triggers, notes)

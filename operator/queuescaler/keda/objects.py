@@ -53,7 +53,7 @@ class Trigger(Part):
     @classmethod
     def _names_are_text(cls, metadata: dict[str, Any]) -> dict[str, Any]:
         """YAML reads 010 as 8 and `no` as false, and a guess would name another stream."""
-        for key in ("stream", "consumerGroup", "sentinelMaster"):
+        for key in ("stream", "consumerGroup", "listName", "sentinelMaster"):
             if not isinstance(metadata.get(key), str | None):
                 raise ValueError(f"{key} must be text; put it in quotes")
         return metadata
@@ -143,6 +143,8 @@ class EnvFrom(Part):
 
 class Container(Part):
     name: str = ""
+    command: list[Any] = []
+    args: list[Any] = []
     env: list[EnvVar] = []
     env_from: list[EnvFrom] = []
 

@@ -1,4 +1,4 @@
-"""Looks a Streams trigger's parameters up under the names, and in the order, that KEDA 2.20 does."""
+"""Looks a Redis trigger's parameters up under the names, and in the order, that KEDA 2.20 does."""
 
 from queuescaler.keda.authentication import auth_parameters
 from queuescaler.keda.environment import read_variable
@@ -23,7 +23,9 @@ _WHY_DROPPED = {
     "pendingEntriesCount": _THRESHOLD,
     "streamLength": _THRESHOLD,
     "lagCount": _THRESHOLD,
+    "listLength": _THRESHOLD,
     "activationLagCount": "One message wakes the workload.",
+    "activationListLength": "One job wakes the workload.",
 }
 _UNUSED = "It is unknown to KEDA, or the other settings make it needless."
 

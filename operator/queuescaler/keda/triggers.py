@@ -1,0 +1,49 @@
+"""`spec.redis`, from all of a ScaledObject's Redis triggers."""
+
+from typing import Any
+
+from queuescaler.keda.connection import LIST_TRIGGERS, STREAMS_TRIGGERS, connection_fields
+from queuescaler.keda.lists import library_fields
+from queuescaler.keda.notes import NotConvertibleError
+from queuescaler.keda.objects import Trigger
+from queuescaler.keda.parameters import Parameters
+from queuescaler.keda.streams import stream_fields
+from queuescaler.keda.values import Context
+
+
+def redis_fields(
+    context: Context, triggers: dict[str, Trigger], group: str | None, library: str | None
+) -> dict[str, Any]:
+    streams = [label for label, trigger in triggers.items() if trigger.type in STREAMS_TRIGGERS]
+    lists = [label for label, trigger in triggers.items() if trigger.type in LIST_TRIGGERS]
+    if streams and lists:
+        raise NotConvertibleError(
+            f"{streams[0]} reads a stream and {lists[0]} a list, and a QueueScaler reads streams or one library. "
+            "Remove the triggers that it can do without."
+        )
+    if not streams and not lists:
+        types = ", ".join(dict.fromkeys(trigger.type for trigger in triggers.values())) or "none"
+        raise NotConvertibleError(f"it has no Redis Streams trigger, and no Redis list trigger. Its triggers: {types}.")
+    read = [Parameters(context, triggers[label], label) for label in streams or lists]
+    # The queues come first: nobody should mend an address only to learn that the library is not supported.
+    if streams:
+        queues = stream_fields(context, read, group)
+    else:
+        cluster = any(triggers[label].type == "redis-cluster" for label in lists)
+        queues = library_fields(context, read, library, cluster=cluster)
+    connections = {}
+    for parameters in read:
+        connections[parameters.label] = connection_fields(context, parameters, triggers[parameters.label].type)
+        parameters.report_unread()
+    return _only_connection(connections) | queues
+
+
+def _only_connection(connections: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """Leaving a queue out would give its messages too few pods, so a second Redis is refused."""
+    (first_label, first), *others = connections.items()
+    for label, other in others:
+        if differing := [field for field in first | other if first.get(field) != other.get(field)]:
+            raise NotConvertibleError(
+                f"{first_label} and {label} differ in {', '.join(differing)}, and a QueueScaler has one connection."
+            )
+    return first
