@@ -169,6 +169,14 @@ def test_pods_are_ready_when_delayed_jobs_fall_due_and_not_long_before(jobs, pod
     assert (first.replicas, first.reason, 20 < 300 - time < 32) == (pods, Reason.FALLING_DUE, True)
 
 
+def test_jobs_that_fall_due_in_several_queues_add_up():
+    shares = [Share(name, "g", replace(IDLE, upcoming=(Upcoming(10, 320),))) for name in "abc"]
+
+    _, first = next(counts_for(lambda _: total_of(shares, 0), 0, Settings(60, 50, 0)))
+
+    assert first.replicas == 10
+
+
 @pytest.mark.parametrize(("effect", "pods"), [(Effect.NONE, 0), (Effect.KEEPS_ONE_POD, 1), (Effect.HOLDS, 3)])
 def test_what_can_not_be_seen_keeps_pods(effect, pods):
     *_, (_, last) = counts_for(lambda _: replace(IDLE, remarks=(Remark("", "", effect),)), 3, Settings(60, 50, 0))

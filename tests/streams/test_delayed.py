@@ -5,10 +5,12 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from docket import Docket
 
-from queuescaler.scaling.sample import Effect, Problem
+from queuescaler.scaling.sample import Effect, Fleet, Problem, Sample
+from queuescaler.scaling.settings import Settings
 from tests.streams.test_connections import DOCUMENTED_ACL
 from tests.support.redis_server import RedisServer
-from tests.support.streams import add, create, failure_of, sampling, secret
+from tests.support.streams import add, create, failure_of, sampling, secret, work
+from tests.support.timeline import decider
 
 DELAYED = [{"name": "jobs", "delayed": {"key": "later", "unit": "Seconds"}}]
 USUAL = {
@@ -37,8 +39,41 @@ async def test_an_overdue_job_waits_and_arrives_only_once_and_others_are_upcomin
 
     assert (overdue.waiting, overdue.oldest_age >= 480, overdue.arrived, overdue.completed) == (2, True, 2, 0)
     assert (moved.waiting, moved.arrived, moved.completed, moved.epoch) == (2, 2, 0, overdue.epoch)
+    assert moved.oldest_age >= 480, "though their ids are new"
     ((seconds, messages),) = moved.upcoming
     assert (60 < seconds <= 100, messages) == (True, 50)
+
+
+async def test_cancelled_jobs_are_not_begun_and_hide_no_arrivals(server):
+    create(server.client)
+    schedule(server.client, "later", -60, 50)
+    decide = decider(Settings(10, 5))
+
+    async with sampling(server.url, streams=DELAYED) as sampler:
+        decide(Sample(0, await sampler.read(), Fleet(1, 1)))
+        server.client.delete("later")
+        decide(Sample(2, await sampler.read(), Fleet(1, 1)))
+        add(server.client, 30)
+        work(server.client, 30)
+        totals = decide(Sample(4, await sampler.read(), Fleet(1, 1))).totals
+
+    assert (totals.started, totals.late) == (30, 0)
+
+
+@pytest.mark.parametrize(("unit", "per_second"), [("Seconds", 1000), ("Milliseconds", 1)])
+async def test_a_wrong_unit_is_named(server, unit, per_second):
+    create(server.client)
+    schedule(server.client, "later", 5, per_second=per_second)
+    streams = [{"name": "jobs", "delayed": {"key": "later", "unit": unit}}]
+
+    assert "another unit" in str(await failure_of(sampling(server.url, streams=streams)))
+
+
+async def test_a_pattern_over_a_librarys_streams_keeps_a_pod_for_its_delayed_jobs(server):
+    async with sampling(server.url, may_sleep=True, streams=[{"pattern": "streaq:default:queues:*"}]) as sampler:
+        remarks = {remark.reason: remark.effect for remark in (await sampler.read()).remarks}
+
+    assert remarks == {"NoStreams": Effect.NONE, "DelayedJobsUnseen": Effect.KEEPS_ONE_POD}
 
 
 async def test_a_key_that_is_no_sorted_set_is_named(server):

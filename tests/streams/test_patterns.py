@@ -64,6 +64,19 @@ async def test_a_new_tenants_first_message_wakes_a_fleet_from_zero(server, has_g
     assert (asleep.reason, awake.replicas) == (Reason.ASLEEP, 1)
 
 
+async def test_messages_that_waited_for_their_group_are_counted(server):
+    decide = decider(Settings(1, 10))
+    add(server.client, 200, "orders:new")
+    async with sampling(server.url, streams=ORDERS) as sampler:
+        decide(Sample(0, await sampler.read(), Fleet(1, 1)))
+        create(server.client, "orders:new")
+        work(server.client, 200, "orders:new")
+
+        totals = decide(Sample(8, await sampler.read(), Fleet(1, 1))).totals
+
+    assert (totals.started, totals.late > 150) == (200, True)
+
+
 async def test_a_stream_that_is_named_or_matched_twice_counts_once(server):
     tenant(server.client, "vip", 3)
     tenant(server.client, "other", 5)

@@ -54,7 +54,7 @@ async def read_streams(
 async def _names(client: Client, entries: Sequence[Stream]) -> list[str]:
     found: dict[tuple[str, str | None], None] = {}
     for entry in entries:
-        names, discovery = {entry.name} if entry.name else set(), Discovery(entry.label, share=0.1)
+        names, discovery = {entry.name} if entry.name else set(), Discovery(entry.label, part=0.1)
         while entry.pattern and not discovery.passes:
             began = time.monotonic()
             names |= {key.decode(errors="replace") for key in await discovery.scan(client)}

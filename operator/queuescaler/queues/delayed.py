@@ -31,6 +31,9 @@ async def read_delayed(client: Client, key: str, now: float, scores_per_second: 
     if not earliest:
         return DelayedJobs()
     due_in = expect(pair(earliest[0])[1], float) / scores_per_second - now
+    if any(abs((now + due_in) * factor - now) < now / 4 for factor in (1000, 1 / 1000)):
+        message = f"The scores of {key!r} are times in another unit, a thousand times larger or smaller."
+        raise UnmeasurableError(Problem.WRONG_TYPE, message)
     if not due_in <= _HORIZONS[-1]:
         return DelayedJobs(any_at_all=True)
 

@@ -70,8 +70,9 @@ def _last_hour(stored: list[PeriodStatus] | None, status: Status, now: datetime)
     periods = [Period(age(each.since), each.started, each.late, each.uncounted or 0) for each in stored or ()]
     # A takeover leaves a short gap. What was begun in a longer one can only be guessed at.
     if periods and status.last_sample_time and (gap := age(status.last_sample_time)) > MAX_GAP_SECONDS:
-        part = sum(each.started for each in periods) / max(1, sum(each.started for each in status.last_hour or ()))
-        periods.append(Period(0, 0, 0, round(part * (status.arrival_rate or 0) * min(gap, HOUR))))
+        started, of_all = (sum(each.started for each in hour) for hour in (periods, status.last_hour or ()))
+        rate = of_all / HOUR if status.arrival_rate is None else status.arrival_rate
+        periods.append(Period(0, 0, 0, round(started / max(1, of_all) * rate * min(gap, HOUR))))
     return tuple(period for period in periods if period.age < HOUR)
 
 
@@ -157,7 +158,10 @@ def _has_parts(queue: Reading, spec: Spec) -> bool:
 
 def _streams(queue: Reading, decision: Decision, now: datetime) -> Iterator[StreamStatus]:
     for name, group, reading, problem in queue.shares:
-        outlook, hour = decision.queues.get((name, group)), decision.estimates.hours_by_queue.get((name, group), ())
+        hour, pressure = decision.estimates.last_hour, decision.pressure
+        if len(queue.shares) > 1:
+            outlook = decision.queues.get((name, group))
+            hour, pressure = decision.estimates.hours_by_queue.get((name, group), ()), outlook and outlook.pressure
         yield StreamStatus(
             name=name,
             group=group,
@@ -167,7 +171,7 @@ def _streams(queue: Reading, decision: Decision, now: datetime) -> Iterator[Stre
             matches=len(reading.shares) or None if reading else None,
             on_time_percent=on_time_percent(hour),
             last_hour=[_period(period, now) for period in hour] or None,
-            pressure=_pressure(outlook.pressure) if outlook else None,
+            pressure=_pressure(pressure) if pressure else None,
             problem=problem,
         )
 

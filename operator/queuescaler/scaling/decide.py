@@ -6,7 +6,16 @@ from queuescaler.scaling.bounds import Choice, resolve
 from queuescaler.scaling.decision import Decision, Estimates, QueueOutlook, Reason
 from queuescaler.scaling.estimate.jobs import abandoned_entries
 from queuescaler.scaling.forecast import forecast
-from queuescaler.scaling.guards import downstream_limit, growth, hold, long_jobs, other_work, running_jobs, spare_pods, spec
+from queuescaler.scaling.guards import (
+    downstream_limit,
+    growth,
+    hold,
+    long_jobs,
+    other_work,
+    running_jobs,
+    spare_pods,
+    spec,
+)
 from queuescaler.scaling.inputs import Inputs
 from queuescaler.scaling.learn import learn
 from queuescaler.scaling.report.conditions import alarm
@@ -87,9 +96,7 @@ def _hold_unmeasured(settings: Settings, sample: Sample, queue: Unknown, state: 
 
 
 def _with_account(state: State, sample: Sample, settings: Settings, busy_pods: float) -> State:
-    account = state.account.add(
-        sample, settings, busy_pods=busy_pods, acknowledging=state.jobs.acknowledging
-    )
+    account = state.account.add(sample, settings, busy_pods=busy_pods, acknowledging=state.jobs.acknowledging)
     return state._replace(account=account)
 
 

@@ -71,7 +71,9 @@ class State(NamedTuple):
             concurrency=Concurrency(known.concurrency or 1),
             service=ServiceRate.guessed(known.service_rate),
             experiment=Experiment(limit=known.limit, limit_until=time + RETRY_SECONDS, changed_at=time),
-            account=Account(Totals(), known.last_hour, {key: QueueAccount(0, 0, hour) for key, hour in known.hours_by_queue.items()}),
+            account=Account(
+                Totals(), known.last_hour, {key: QueueAccount(0, 0, hour) for key, hour in known.hours_by_queue.items()}
+            ),
         )
 
     def interrupted(self) -> "State":
@@ -80,7 +82,9 @@ class State(NamedTuple):
         return self._replace(last=last and last._replace(queue=replace(last.queue, epoch=-1)))
 
     def for_other_queues(self) -> "State":
-        return self._replace(last=None, arrivals=Arrivals(), queues={}, losses=Losses(), account=self.account.for_other_queues())
+        return self._replace(
+            last=None, arrivals=Arrivals(), queues={}, losses=Losses(), account=self.account.without_streams()
+        )
 
     def for_fleet(self, identity: str) -> "State":
         """Decisions that were made for other pods, or that nothing followed, don't bind these."""

@@ -18,7 +18,7 @@ _UNKNOWN_COMMAND = re.compile(r"(?:unknown|unsupported) (?:sub)?command\W*(\w*)"
 _CLIENT_COMMANDS = ("AUTH", "SELECT", "CLUSTER", "COMMAND", "ASKING")  # which redis-py sends unasked
 
 _EXPLANATIONS: tuple[tuple[type[BaseException], Problem, str], ...] = (
-    (exceptions.NoPermissionError, Problem.AUTH_FAILED, "The Redis user may not run a read command on this stream."),
+    (exceptions.NoPermissionError, Problem.AUTH_FAILED, "The Redis user may not run a read command on this key."),
     (exceptions.AuthenticationError, Problem.AUTH_FAILED, "Redis wants another user name or password."),
     (exceptions.MovedError, Problem.REDIS_UNREACHABLE, "This is a Redis Cluster: set redis.cluster to true."),
     (exceptions.BusyLoadingError, Problem.REDIS_UNREACHABLE, "Redis is still loading its data."),
@@ -27,7 +27,7 @@ _EXPLANATIONS: tuple[tuple[type[BaseException], Problem, str], ...] = (
     (socket.gaierror, Problem.REDIS_UNREACHABLE, "The host name does not resolve."),
     (ConnectionRefusedError, Problem.REDIS_UNREACHABLE, "The connection to Redis was refused."),
     (TimeoutError, Problem.REDIS_UNREACHABLE, TIMED_OUT),
-    (exceptions.RedisClusterException, Problem.REDIS_UNREACHABLE, "No node of a Redis Cluster could serve the stream."),
+    (exceptions.RedisClusterException, Problem.REDIS_UNREACHABLE, "No node of a Redis Cluster could serve the key."),
     (exceptions.ConnectionError, Problem.REDIS_UNREACHABLE, "The connection to Redis failed or was closed."),
 )
 

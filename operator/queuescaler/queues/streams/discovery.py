@@ -14,9 +14,9 @@ MAX_PAGES, MAX_SECONDS = 100, 0.5  # for each sample
 
 
 class Discovery:
-    def __init__(self, pattern: str, share: float) -> None:
-        """`share` is this pattern's part of what one sample may spend."""
-        self._pattern, self._pages, self._seconds = pattern, max(1, round(share * MAX_PAGES)), share * MAX_SECONDS
+    def __init__(self, pattern: str, part: float) -> None:
+        """`part` is this pattern's fraction of what one sample may spend."""
+        self._pattern, self._pages, self._seconds = pattern, max(1, round(part * MAX_PAGES)), part * MAX_SECONDS
         self.start_over()
 
     def start_over(self) -> None:

@@ -1,13 +1,15 @@
 """The streams that match one pattern, as one queue whose totals go on while streams come and go."""
 
 import asyncio
+import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from queuescaler.queues.redis.connections import Client
 from queuescaler.queues.redis.errors import explained
 from queuescaler.queues.streams.discovery import Discovery
+from queuescaler.queues.streams.named import usual_delayed_key
 from queuescaler.queues.streams.stream import StreamSampler
 from queuescaler.queues.total import total_of
 from queuescaler.resource.queues import MAX_MATCHES, Stream
@@ -22,14 +24,18 @@ class _Match:
     sampler: StreamSampler
     reading: Reading | None = None
     entries: int = 0  # while it has no group
+    found_at: float = field(default_factory=time.monotonic)
     groups: object = None  # what XINFO GROUPS said before that reading
 
 
 class MatchingStreams:
-    def __init__(self, stream: Stream, share: float, is_taken: Callable[[str], bool], room: Callable[[], int]) -> None:
+    def __init__(
+        self, stream: Stream, part: float, is_taken: Callable[[str], bool], room: Callable[[], int], *, may_sleep: bool
+    ) -> None:
         """`is_taken` says that the spec has a stream elsewhere, and `room` how many more may be followed."""
         self._pattern, self._group, self._is_taken, self._room = stream.label, stream.group or "", is_taken, room
-        self._discovery = Discovery(self._pattern, share)
+        self._discovery = Discovery(self._pattern, part)
+        self._library = usual_delayed_key(self._pattern, self._group)[1] if may_sleep else None
         self._epoch = 0
         self.start_over()
 
@@ -54,8 +60,20 @@ class MatchingStreams:
                 if failure:
                     raise failure
         shares = [Share(name, self._group, match.reading) for name, match in self.matches.items() if match.reading]
-        totals = {"arrived": self._arrived, "completed": self._completed, "lost": self._lost}
-        return replace(total_of(shares, self._epoch), **totals, remarks=self._remarks())  # type: ignore[arg-type]
+        # These are not scaled for, since their group may never come. But if it does, their waits count from now.
+        ungrouped = (
+            Share(name, self._group, Reading(each.entries, 0, time.monotonic() - each.found_at, each.entries, 0))
+            for name, each in self.matches.items()
+            if each.entries
+        )
+        return replace(
+            total_of(shares, self._epoch),
+            arrived=self._arrived,
+            completed=self._completed,
+            lost=self._lost,
+            shares=(*shares, *ungrouped),
+            remarks=self._remarks(),
+        )
 
     async def _discover(self, client: Client) -> None:
         this_pass = self._discovery.passes
@@ -95,7 +113,8 @@ class MatchingStreams:
             if error.problem in (Problem.STREAM_MISSING, Problem.WRONG_TYPE):
                 del self.matches[name]
             elif error.problem is Problem.GROUP_MISSING:
-                self.matches[name] = _Match(StreamSampler(name, self._group), entries=error.entries)
+                found_at = match.found_at if match.entries else time.monotonic()
+                self.matches[name] = _Match(StreamSampler(name, self._group), None, error.entries, found_at)
             else:
                 raise
             return
@@ -118,7 +137,12 @@ class MatchingStreams:
             remarks.append(Remark("NewStreams", message, Effect.KEEPS_ONE_POD))
         if not discovery.passes:
             remarks.append(Remark("Discovering", f"Not all keys have been searched for {pattern} yet.", Effect.HOLDS))
-        elif discovery.pass_seconds > SLOW_PASS_SECONDS:
+        elif not self.matches:
+            remarks.append(Remark("NoStreams", f"No stream matches {pattern}."))
+        if self._library:
+            message = f"The delayed jobs of {self._library} can't be read for {pattern}. One pod stays for them."
+            remarks.append(Remark("DelayedJobsUnseen", message, Effect.KEEPS_ONE_POD))
+        if discovery.pass_seconds > SLOW_PASS_SECONDS:
             message = f"Among so many keys, a new stream of {pattern} can go unseen for {discovery.pass_seconds:.0f}s."
             remarks.append(Remark("SlowDiscovery", message))
         return tuple(remarks)

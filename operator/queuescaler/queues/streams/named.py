@@ -4,6 +4,7 @@ import math
 import re
 import time
 from dataclasses import replace
+from typing import NamedTuple
 
 from queuescaler.queues.delayed import DelayedJobs, read_delayed
 from queuescaler.queues.redis.connections import Client
@@ -25,6 +26,13 @@ def usual_delayed_key(stream: str, group: str) -> tuple[Delayed, str | None]:
     return Delayed(key=f"{stream}__queue"[:512], unit="Milliseconds"), "Symfony" if group == "symfony" else None
 
 
+class _Overdue(NamedTuple):
+    """Jobs that were seen overdue. Their ids will say when they were moved, and not when they fell due."""
+
+    since: float
+    through: int  # the count of arrivals that includes them all
+
+
 class NamedStream:
     def __init__(self, stream: Stream, *, may_sleep: bool) -> None:
         self._name = stream.label
@@ -35,6 +43,8 @@ class NamedStream:
         self._look_at = -math.inf
         self._refusal: tuple[Remark, ...] = ()
         self._last: Reading | None = None
+        self._cancellations = 0
+        self._overdue: _Overdue | None = None
 
     @property
     def improving(self) -> bool:
@@ -42,7 +52,7 @@ class NamedStream:
 
     def start_over(self) -> None:
         self._sampler.start_over()
-        self._last = None
+        self._last = self._overdue = None
 
     async def read(self, client: Client) -> Reading:
         try:
@@ -81,16 +91,23 @@ class NamedStream:
         return found
 
     def _with(self, reading: Reading, delayed: DelayedJobs) -> Reading:
-        """A job arrives when it is due. One that is cancelled after that must not take the total back."""
+        """A job arrives when it is due."""
         if not self._delayed:
             return reading
-        arrived, last = reading.arrived + delayed.overdue, self._last
-        ages = [age for age in (reading.oldest_age, delayed.overdue_for) if age is not None]
+        now, arrived, waiting = time.monotonic(), reading.arrived + delayed.overdue, reading.waiting + delayed.overdue
+        if self._last and arrived < self._last.arrived:  # an overdue job was cancelled, so the totals start anew
+            self._cancellations, self._overdue = self._cancellations + 1, None
+        if delayed.overdue_for is not None:
+            self._overdue = _Overdue(now - delayed.overdue_for, arrived)
+        elif self._overdue and arrived - waiting >= self._overdue.through:
+            self._overdue = None
+        ages = [age for age in (reading.oldest_age, self._overdue and now - self._overdue.since) if age is not None]
         self._last = replace(
             reading,
-            waiting=reading.waiting + delayed.overdue,
+            waiting=waiting,
             oldest_age=max(ages, default=None),
-            arrived=max(arrived, last.arrived) if last and last.epoch == reading.epoch else arrived,
+            arrived=arrived,
+            epoch=reading.epoch + self._cancellations,
             upcoming=delayed.upcoming,
             remarks=self._refusal,
         )

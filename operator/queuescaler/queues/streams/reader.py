@@ -17,9 +17,9 @@ class StreamsReader:
     def __init__(self, streams: Sequence[Stream], *, may_sleep: bool = False) -> None:
         """Each stream must have its group."""
         self._specs, self._epoch, self._epochs = streams, 0, [0]
-        share = 1 / max(1, sum(bool(stream.pattern) for stream in streams))
+        part = 1 / max(1, sum(bool(stream.pattern) for stream in streams))
         self._streams = [
-            MatchingStreams(stream, share, partial(self._is_taken, stream.group), self._room)
+            MatchingStreams(stream, part, partial(self._is_taken, stream.group), self._room, may_sleep=may_sleep)
             if stream.pattern
             else NamedStream(stream, may_sleep=may_sleep)
             for stream in streams

@@ -18,7 +18,9 @@ def no_more_pods_than_messages(inputs: Inputs) -> Cap | None:
     occupancy, arriving = inputs.state.occupancy, inputs.arrival_rate.mean
     messages = inputs.queue.waiting + occupancy.in_progress + occupancy.caught
     for_arrivals = whole_pods(arriving / inputs.service_rate.mean) + occupancy.caught
-    if not inputs.state.concurrency.several and _jobs_outlast(inputs, inputs.useful_seconds(inputs.settings.drain_time)):
+    if not inputs.state.concurrency.several and _jobs_outlast(
+        inputs, inputs.useful_seconds(inputs.settings.drain_time)
+    ):
         # A pod can be started for each message as it comes, unless that would be too late.
         too_slow_by = max(0, inputs.startup - AIM * inputs.settings.drain_time)
         for_arrivals = min(for_arrivals, max(inputs.current, messages + round(arriving * too_slow_by)))

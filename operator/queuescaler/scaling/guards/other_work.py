@@ -6,6 +6,7 @@ from queuescaler.scaling.bounds import Floor
 from queuescaler.scaling.decision import Reason, figure, rounded, several
 from queuescaler.scaling.formula import whole_pods
 from queuescaler.scaling.inputs import Inputs
+from queuescaler.scaling.queue_inputs import QueueInputs
 from queuescaler.scaling.sample import Effect
 from queuescaler.scaling.settings import AIM
 
@@ -17,14 +18,11 @@ def for_jobs_falling_due(inputs: Inputs) -> Floor | None:
     if inputs.service_rate is None or not inputs.queue.upcoming:
         return None
     lead, rate, arriving = _lead(inputs), inputs.service_rate.mean, inputs.arrival_rate.mean
-    lumps = [
-        (round(sum(each.messages for each in q.reading.upcoming if each.seconds <= lead) - 1.5 * lead * q.arrival_rate), q)
-        for q in inputs.queues
-    ]
-    messages, queue = max(lumps, key=lambda each: each[0] / each[1].drain_time)
-    if messages <= 0:
+    lumps = [(count, queue.drain_time) for queue in inputs.queues if (count := _lump(queue, lead)) > 0]
+    if not lumps:
         return None
-    seconds = rounded(AIM * queue.drain_time)
+    messages = sum(count for count, _ in lumps)
+    seconds = rounded(AIM * messages / sum(count / drain_time for count, drain_time in lumps))
     need = rounded((arriving + messages / seconds) / rate)
     most = math.ceil(arriving / rate + messages / inputs.state.concurrency.slots)
     because = f"{several(messages, 'delayed job')} will soon be due, to begin within {figure(seconds)}s, "
@@ -59,6 +57,12 @@ def for_each_queues_share(inputs: Inputs) -> Floor | None:
                 because += f" then takes {figure(for_its_share)} pods"
                 floors.append(Floor(whole_pods(for_its_share), Reason.DRAINING, because))
     return max(floors, key=lambda floor: floor.replicas, default=None)
+
+
+def _lump(queue: QueueInputs, lead: float) -> int:
+    """The jobs that fall due within `lead`, beyond what the arrival rate explains, with room for chance."""
+    soon = sum(each.messages for each in queue.reading.upcoming if each.seconds <= lead)
+    return round(soon - 1.5 * lead * queue.arrival_rate)
 
 
 def _lead(inputs: Inputs) -> float:

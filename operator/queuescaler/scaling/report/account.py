@@ -45,14 +45,16 @@ class Account(NamedTuple):
             totals = totals.with_pods((self.pods + pods) / 2, busy_pods, seconds)
 
         readings = sample.queue.by_queue() if isinstance(sample.queue, Reading) else {}
-        queues, readers = {}, pods if acknowledging else None
-        for key in readings or self.queues:
+        queues, holders = {}, pods if acknowledging else None
+        shares = sample.queue.shares if isinstance(sample.queue, Reading) else ()
+        missing = [(share.stream, share.group) for share in shares if not share.reading]
+        for key in [*readings, *missing] if readings else self.queues:
             account, before, drain_time = self.queues.get(key, QueueAccount()), totals, settings.drain_time_of(key)
             streams = {} if readings else dict(account.streams)
-            for name, stream in _each_stream(readings[key]).items() if readings else ():
+            for name, stream in _each_stream(readings[key]).items() if key in readings else ():
                 if waits := account.streams.get(name):
                     gap = missed or waits.time != self.time
-                    streams[name], begun = waits.follow(time, stream, drain_time, missed=gap, readers=readers)
+                    streams[name], begun = waits.follow(time, stream, drain_time, missed=gap, holders=holders)
                     totals = totals.with_waits(begun.waits, begun.uncounted, drain_time)
                 else:
                     streams[name] = Waits.at_first_sight(time, stream)
@@ -64,7 +66,7 @@ class Account(NamedTuple):
         last_hour = last_hour_with(self.last_hour, seconds, new)
         return Account(totals, last_hour, queues, knows_waits, time, seconds or self.interval, pods)
 
-    def for_other_queues(self) -> "Account":
+    def without_streams(self) -> "Account":
         return self._replace(queues={key: account._replace(streams={}) for key, account in self.queues.items()})
 
 

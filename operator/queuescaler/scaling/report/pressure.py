@@ -31,10 +31,10 @@ def highest(each: dict[QueueKey, Pressure]) -> Pressure:
 
 def _pressure(inputs: Inputs, queue: QueueInputs, wait: float, *, blocked: bool) -> Pressure:
     before = inputs.state.pressures.get(queue.key, Pressure(PressureState.OK, 0, 0))
-    share = max(wait, 0 if blocked else queue.age) / queue.drain_time
+    used = max(wait, 0 if blocked else queue.age) / queue.drain_time
 
     def reaches(threshold: float, state: PressureState) -> bool:
-        return share >= threshold * (RELEASE if before.state.rank >= state.rank else 1)
+        return used >= threshold * (RELEASE if before.state.rank >= state.rank else 1)
 
     state = PressureState.OK
     if blocked and reaches(AIM, PressureState.SHED):

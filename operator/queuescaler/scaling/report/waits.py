@@ -35,9 +35,9 @@ class Waits(NamedTuple):
         return cls(time, queue, arrivals, ids_are_times=not queue.waiting or queue.oldest_age is not None)
 
     def follow(
-        self, time: float, queue: Reading, drain_time: float, *, missed: bool, readers: int | None
+        self, time: float, queue: Reading, drain_time: float, *, missed: bool, holders: int | None
     ) -> tuple["Waits", Begun]:
-        """`missed` says that samples are missing. `readers` counts the pods, or is None if they acknowledge nothing."""
+        """`missed` says that samples are missing. `holders` is the number of pods, or None if they never ack."""
         if queue is self.queue and not queue.waiting and not queue.in_flight:  # an idle stream among a pattern's many
             return self._replace(time=time), Begun([])
         interval, known = Interval(time, time - self.time, self.queue, queue), count_of(self.arrivals)
@@ -57,9 +57,9 @@ class Waits(NamedTuple):
         if not (ids_are_times and self.ids_are_times) or (missed and some_may_be_late):
             uncounted = count_of([*waits, *self.buffers.waits])
             return Waits(time, queue, tuple(arrivals), Buffers(), ids_are_times), Begun([], uncounted)
-        if readers is None:  # what they hold says nothing of what they have begun
+        if holders is None:  # what they hold says nothing of what they have begun
             return Waits(time, queue, tuple(arrivals)), Begun([*waits, *self.buffers.waits])
-        buffers, waits = self.buffers.follow(interval, waits, readers)
+        buffers, waits = self.buffers.follow(interval, waits, holders)
         return Waits(time, queue, tuple(arrivals), buffers), Begun(waits)
 
 
