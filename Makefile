@@ -9,7 +9,7 @@ export PYTEST_ADDOPTS += -rfEs
 E2E := $(BIN)/pytest -v --tb=short --durations=0 --durations-min=30
 BULLMQ := tests/libraries/with_bullmq
 
-.PHONY: help test quick lint unit e2e demo demo-local generate bench bench-decisions pin
+.PHONY: help test quick lint unit e2e demo demo-local generate bench bench-decisions upgrade pin
 .PHONY: redis prometheus openssl shellcheck node
 .NOTPARALLEL:
 
@@ -51,12 +51,18 @@ demo-local: .venv/installed redis  ## The same in a minute, with local processes
 bench-decisions: .venv/installed  ## Simulated workloads, beside KEDA; ARGS=--no-grid is quicker, ARGS=--help says more
 	$(BIN)/python -m benchmarks.decisions $(ARGS)
 
-bench: .venv/installed redis bench-decisions  ## The figures of docs/benchmarks.md; about 45 minutes
+bench: .venv/installed redis bench-decisions  ## The figures of docs/benchmarks.md; about an hour
 	e2e/cluster/with-cluster $(BIN)/python -m benchmarks.step_on_cluster
 	$(BIN)/python -m benchmarks.sampler
+	$(BIN)/python -m benchmarks.patterns
+	$(BIN)/python -m benchmarks.backtest
 	$(BIN)/python -m benchmarks.backpressure
 	$(BIN)/python -m benchmarks.many_deployments
 	e2e/cluster/with-cluster $(BIN)/python -m benchmarks.operator_at_scale
+
+upgrade: .venv/installed  ## Upgrade the first release by Helm on a real cluster, under load; about 6 minutes
+	rm -rf build/first && mkdir -p build/first && git archive 649654d | tar -x -C build/first
+	FIRST_RELEASE=$(CURDIR)/build/first e2e/cluster/with-cluster $(BIN)/python -m benchmarks.upgrade build/first
 
 generate: .venv/installed  ## Write the CRD, deploy/install.yaml, the dashboard and the reference pages
 	$(BIN)/python -m tools.generate

@@ -25,6 +25,7 @@ def main(old_source):
         app.start_load(LOAD)
         app.apply_scaler()
         app.wait_until_settled(LEAST_PODS, LEAST_PODS + 1, at_most=100)
+        wait_for(lambda: "serviceRate" in app.status(), "the rate to be in the status")
         before, counts = app.status(), []
 
         upgrade = pool.submit(kube.run, "helm", "upgrade", "--reuse-values", "--wait", *release.chart_arguments())
