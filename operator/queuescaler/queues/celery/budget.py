@@ -11,13 +11,20 @@ class Budget:
 
     def __init__(self) -> None:
         self._left = 0
+        self._in_debt = False
         self._size = BYTES_PER_READING // 4  # to expect of a message; a cautious guess until one is seen
 
     def refill(self) -> None:
         self._left = min(BYTES_PER_READING, self._left + BYTES_PER_READING)
+        self._in_debt = self._left <= 0
+
+    @property
+    def is_spent(self) -> bool:
+        return self._left <= 0
 
     def allows(self, messages: int, sharers: int = 1) -> int:
-        if self._left <= 0:
+        """At least one, unless the reading began in debt. Otherwise whoever asks last would never get a turn."""
+        if self._in_debt:
             return 0
         return min(messages, MAX_BATCH, max(1, self._left // (self._size * sharers)))
 

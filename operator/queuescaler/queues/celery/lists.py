@@ -88,6 +88,8 @@ class TaskList:
             messages = strings(reply)[:count]
             budget.spend(messages)
             self._note(messages, now)
+            if budget.is_spent:
+                return
 
     def etas(self) -> list[float]:
         return list(self._etas.values())

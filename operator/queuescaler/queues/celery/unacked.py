@@ -58,8 +58,10 @@ class Unacked:
         unread = [tag for tag in received if tag not in known]
         if count := budget.allows(len(unread), sharers=2):
             tags = unread[:: len(unread) // count][:count]
-            if read := await self._read(client, {tag: received[tag] for tag in tags}, budget):
-                known, self._examples = known | read, list(read.values())
+            read = await self._read(client, {tag: received[tag] for tag in tags}, budget)
+            known, self._examples = known | read, list(read.values()) or self._examples
+            for tag in set(tags) - set(read):  # acknowledged just now, and perhaps another app's
+                del received[tag]
         examples = cycle(self._examples or [Taken(None, None, 0)])
         self._entries = {
             tag: known.get(tag) or next(examples)._replace(received=at, guessed=True) for tag, at in received.items()
