@@ -1,0 +1,356 @@
+"""What is special to Celery. The quick tests take their keys and heartbeats from the real library, in this process."""
+
+import asyncio
+import time
+from contextlib import AsyncExitStack, ExitStack, aclosing
+
+import pytest
+from celery import Celery
+from kombu import Exchange, Queue, pools
+from redis.asyncio import Redis, RedisCluster
+
+from queuescaler.queues.celery.budget import BYTES_PER_READING
+from queuescaler.queues.celery.ledger import MATCH_WITHIN, Ledger, Seen
+from queuescaler.queues.celery.messages import Heartbeat
+from queuescaler.queues.celery.names import our_nodes
+from queuescaler.queues.celery.overtaken import Overtaken
+from queuescaler.queues.celery.reader import CeleryReader
+from queuescaler.queues.celery.workers import Workers
+from queuescaler.resource.celery import Celery as Options
+from queuescaler.scaling.sample import Effect, Problem, UnmeasurableError
+from tests.libraries.harness import DRAIN_TIME
+from tests.libraries.with_celery.library import LIBRARY, WORKER
+from tests.support.redis_server import RedisServer
+from tests.support.waiting import eventually
+
+CHANNEL = "/0.celeryev/worker.heartbeat"
+
+
+@pytest.fixture
+def library():
+    return LIBRARY
+
+
+class Broker:
+    """One Redis, as Celery and as our reader see it."""
+
+    def __init__(self, server, stack):
+        self.server, self._stack = server, stack
+        self.client = Redis.from_url(server.url, protocol=2)
+        stack.push_async_callback(self.client.aclose)
+
+    def app(self, **settings):
+        app = Celery(broker=self.server.url, set_as_current=False)
+        app.conf.update(settings)
+        self._stack.callback(app.close)
+        return app
+
+    def reader(self, *queues, pod_prefix=None, **options):
+        options["queues"] = [{"name": name} for name in queues or ["celery"]]
+        reader = CeleryReader(Options.model_validate(options), pod_prefix=pod_prefix)
+        self._stack.push_async_callback(reader.aclose)
+        return reader
+
+    def prefetch(self, app, count, queue="celery"):
+        channel = self._stack.enter_context(app.connection_for_read()).default_channel
+        return [channel.basic_get(queue) for _ in range(count)]
+
+    def beat(self, app, node, processed, active=0, kind="worker-heartbeat"):
+        with app.events.default_dispatcher(hostname=node) as events:
+            events.send(kind, freq=2.0, active=active, processed=processed)
+
+    async def listening(self, connections=1, channel=CHANNEL):
+        await eventually(
+            lambda: self.server.client.pubsub_numsub(channel)[0][1] == connections, "subscribers", 20, 0.01
+        )
+
+    async def read_until(self, reader, check):
+        async with asyncio.timeout(20):
+            while True:
+                if check(reading := await reader.read(self.client)):
+                    return reading
+                await asyncio.sleep(0.01)
+
+
+@pytest.fixture
+async def broker(server, monkeypatch):
+    pools.reset()  # kombu would remember having made the bindings that the last test left
+    monkeypatch.setattr("queuescaler.queues.celery.reader.LEAST_GAP_SECONDS", 0)
+    async with AsyncExitStack() as stack:
+        yield Broker(server, stack)
+
+
+def send(app, count, *arguments, **options):
+    for _ in range(count):
+        app.send_task("job", arguments, **options)
+
+
+def reasons(reading):
+    return {remark.reason: remark.effect for remark in reading.remarks}
+
+
+async def test_every_priority_and_prefetched_tasks_wait_but_not_another_apps(broker):
+    app = broker.app()
+    for priority in (0, 3, 5, 9):
+        send(app, 2, "s3cret", priority=priority)
+    send(app, 4, queue="theirs")
+    broker.prefetch(app, 3)
+    broker.prefetch(app, 4, "theirs")
+    reader = broker.reader()
+
+    reading = await reader.read(broker.client)
+
+    assert (reading.waiting, reading.buffered, reading.in_flight) == (8, 0, 0)
+    assert "s3cret" not in repr(reading)
+
+
+async def test_a_prefix_steps_a_separator_and_an_exchange_of_ones_own(broker):
+    app = broker.app(
+        broker_transport_options={"global_keyprefix": "shop:", "priority_steps": list(range(10)), "sep": ":"},
+        task_queues=[Queue("mail", Exchange("shop"), routing_key="outgoing")],
+    )
+    send(app, 5, queue="mail", priority=7)
+    broker.prefetch(app, 2, "mail")
+    reader = broker.reader("mail", globalKeyPrefix="shop:", prioritySteps=list(range(10)), separator=":")
+
+    assert (await reader.read(broker.client)).waiting == 5
+    await broker.listening(channel=f"shop:{CHANNEL}")
+    broker.beat(app, "celery@a", processed=1, active=1)
+    await broker.read_until(reader, lambda reading: reading.in_flight == 1)
+
+
+async def test_an_eta_task_arrives_when_it_is_due_in_a_list_or_in_a_worker(broker):
+    app, reader = broker.app(), broker.reader()
+    send(app, 1, countdown=1.5)
+    broker.prefetch(app, 1)
+    send(app, 1, countdown=1.5)
+    send(app, 100, countdown=86400)
+    send(app, 2, countdown=600)
+    await broker.read_until(reader, lambda reading: reading.waiting == 2)
+    send(app, 1)
+
+    reading = await reader.read(broker.client)
+
+    assert (reading.waiting, [each.messages for each in reading.upcoming]) == (3, [2])
+    assert 580 < reading.upcoming[0].seconds <= 600
+
+
+async def test_far_etas_never_count_as_waiting_while_they_are_read_or_put_back(broker):
+    app, reader = broker.app(), broker.reader()
+    send(app, 400, countdown=86400)
+    readings = [await reader.read(broker.client)]
+    with app.connection_for_read() as connection:
+        for _ in range(200):
+            connection.default_channel.basic_get("celery")
+        readings += [await reader.read(broker.client) for _ in range(2)]
+    readings += [await reader.read(broker.client) for _ in range(3)]
+
+    assert broker.server.client.llen("celery") == 400
+    assert {(each.waiting, each.arrived, each.upcoming) for each in readings} == {(0, 0, ())}
+
+
+async def test_only_our_workers_count_and_totals_outlive_them_and_the_connection(broker):
+    app, reader = broker.app(), broker.reader(pod_prefix="mail-")
+    ours = "celery@mail-7d4b9c6f5-x2x4z"
+    await reader.read(broker.client)
+    await broker.listening()
+    for processed in (500, 510):
+        broker.beat(app, "celery@mail-slow-7d4b9c6f5-b2b4c", 10 * processed, active=8)
+        broker.beat(app, ours, processed, active=2)
+    reading = await broker.read_until(reader, lambda reading: reading.arrived)
+    assert (reading.arrived, reading.in_flight) == (10, 2)
+    assert {held.consumer.rpartition(":")[0] for held in reading.held} == {ours}
+
+    broker.server.client.client_kill_filter(_type="pubsub")
+    await broker.listening()
+    broker.beat(app, ours, 515, active=2, kind="worker-offline")
+    after = await broker.read_until(reader, lambda reading: not reading.in_flight)
+
+    assert (after.arrived, after.completed - reading.completed, after.held) == (15, 7, ())
+    assert after.epoch == reading.epoch
+
+
+async def test_the_subscription_follows_a_failover_and_start_over_and_ends_with_aclose(broker):
+    reader = broker.reader()
+    await reader.read(broker.client)
+    await broker.listening()
+    with RedisServer() as server:
+        async with AsyncExitStack() as stack:
+            other = Broker(server, stack)
+            reader.start_over()
+            await reader.read(other.client)
+            await other.listening()
+            await broker.listening(0)
+            other.beat(other.app(), "celery@a", processed=3, active=3)
+            await other.read_until(reader, lambda reading: reading.in_flight == 3)
+
+            await reader.aclose()
+
+            await other.listening(0)
+
+
+async def test_a_hundred_readers_share_one_connection_outside_the_pool(broker):
+    readers = [broker.reader() for _ in range(100)]
+    for reader in readers:
+        await reader.read(broker.client)
+
+    await broker.listening(1)
+    assert not broker.client.connection_pool._in_use_connections
+
+
+async def test_with_late_acks_a_running_task_is_not_waiting(broker):
+    app, reader = broker.app(), broker.reader(acksLate=True)
+    send(app, 12)
+    broker.prefetch(app, 8)
+    await reader.read(broker.client)
+    await broker.listening()
+    broker.beat(app, "celery@a", processed=2, active=2)
+
+    reading = await broker.read_until(reader, lambda reading: reading.in_flight)
+
+    assert (reading.waiting, reading.in_flight, reading.estimated) == (10, 2, True)
+
+
+async def test_a_user_who_may_not_subscribe_gets_the_backlog_and_keeps_a_pod(broker):
+    broker.server.client.execute_command("ACL", "SETUSER", "deaf", "on", ">p", "~*", "+@read", "+time")
+    send(broker.app(), 3)
+    with ExitStack() as stack:
+        stack.callback(broker.server.client.acl_deluser, "deaf")
+        async with aclosing(Redis.from_url(broker.server.url, username="deaf", password="p")) as broker.client:
+            reading = await broker.read_until(broker.reader(), lambda reading: "NoHeartbeats" in reasons(reading))
+
+    assert (reading.waiting, reading.estimated, reasons(reading)["NoHeartbeats"]) == (3, True, Effect.KEEPS_ONE_POD)
+
+
+async def test_an_empty_database_is_an_empty_queue_with_no_sign_of_celery(broker):
+    app, reader = broker.app(), broker.reader()
+    reading = await reader.read(broker.client)
+    assert (reading.waiting, reasons(reading)["NoSignOfCelery"]) == (0, Effect.NONE)
+
+    send(app, 1)
+    app.control.purge()
+
+    assert "NoSignOfCelery" not in reasons(await reader.read(broker.client))
+
+
+@pytest.mark.parametrize("key", ["celery", "unacked_index"])
+async def test_a_key_of_the_wrong_type_is_named(broker, key):
+    broker.server.client.set(key, "s3cret")
+
+    with pytest.raises(UnmeasurableError, match=key) as caught:
+        await broker.reader().read(broker.client)
+
+    assert caught.value.problem is Problem.WRONG_TYPE
+
+
+async def test_a_cluster_is_refused(broker):
+    async with aclosing(RedisCluster(host="127.0.0.1", port=broker.server.port)) as cluster:
+        with pytest.raises(UnmeasurableError, match="Cluster"):
+            await broker.reader().read(cluster)
+
+
+async def test_nonsense_in_the_keys_and_on_the_channel_is_no_error(broker):
+    reader, client = broker.reader(), broker.server.client
+    junk = [b"\xff", b"[" * 5000, b"null", b'{"headers": {"eta": 7}, "body": "W10="}', b"[1, 2, 3]"]
+    client.lpush("celery", *junk)
+    client.hset("unacked", mapping=dict(enumerate(junk)))
+    client.zadd("unacked_index", dict.fromkeys(range(5), 1) | {"x": "inf"})
+    await reader.read(broker.client)
+    await broker.listening()
+    for each in junk:
+        client.publish(CHANNEL, each)
+    broker.beat(broker.app(), "celery@a", processed=1, active=1)
+
+    assert (await broker.read_until(reader, lambda reading: reading.in_flight)).waiting == 5
+
+
+async def test_large_messages_are_read_less_often(broker):
+    app = broker.app()
+    send(app, 5, "x" * (BYTES_PER_READING // 2))
+    broker.prefetch(app, 1)
+    reader, client = broker.reader(), broker.server.client
+    await reader.read(broker.client)
+    before = client.info("stats")["total_net_output_bytes"]
+
+    readings = [await reader.read(broker.client) for _ in range(8)]
+
+    assert client.info("stats")["total_net_output_bytes"] - before < 1.25 * 8 * BYTES_PER_READING
+    assert {each.waiting for each in readings} == {5}
+
+
+@pytest.mark.parametrize(
+    ("node", "is_ours"),
+    [
+        ("celery@mail-7d4b9c6f5-x2x4z", True),
+        ("w1@mail-0.mail.shop.svc.cluster.local", True),
+        ("celery@mail-slow-0", False),
+        ("celery@email-0", False),
+    ],
+)
+def test_node_names(node, is_ours):
+    assert bool(our_nodes(None, "mail-").fullmatch(node)) is is_ours
+    assert bool(our_nodes("w1@*", "mail-").fullmatch(node)) is node.startswith("w1")
+
+
+def test_a_purge_is_no_completion_and_hides_no_later_arrival():
+    ledger = Ledger(1, acks_late=False)
+    for now, present in ((0, 1000), (2, 0), (3 + MATCH_WITHIN, 0)):
+        ledger.follow([Seen(present, present, 0, exact=False)], started=0, active=0, now=now)
+
+    ledger.follow([Seen(0, 0, 0, exact=False)], started=5, active=0, now=5 + MATCH_WITHIN)
+
+    assert (ledger.accounts[0].arrived, ledger.accounts[0].completed) == (5, 5)
+
+
+def test_a_long_task_beside_short_ones_keeps_its_age_in_a_row_of_its_own():
+    workers = Workers()
+    for now in range(0, 62, 2):
+        workers.hear(Heartbeat("celery@a", 1, active=2, processed=2 + 3 * now, leaving=False), now)
+
+    rows = list(workers.live(60)[0].held(60))
+
+    assert max(row.seconds for row in rows) >= 60
+    assert sum(row.entries for row in rows if row.seconds < 2) == 2
+
+
+@pytest.mark.parametrize(("active", "rate", "overtaken"), [(0, 0, True), (2, 2, True), (2, 0, False)])
+def test_a_killed_workers_tasks_stop_waiting_but_not_those_behind_long_ones(active, rate, overtaken):
+    workers, finder, tags = Workers(), Overtaken(), {b"a", b"b"}
+    for now in range(0, 10, 2):
+        workers.hear(Heartbeat("celery@a", 1, active, processed=2 + rate * now, leaving=False), now)
+        finder.follow(tags, workers.live(now), now + 1)
+
+    assert finder.tags == (tags if overtaken else set())
+
+
+@pytest.mark.realtime
+async def test_without_heartbeats_the_promise_is_kept_and_a_busy_fleet_stays_awake(run):
+    changes = {"minReplicas": 0, "scaleDown": {"delay": "2s"}, "workers": {"startupTime": "5s"}}
+    # Busy workers are stopped here. A local pool signals their children too, which would end prefork's tasks.
+    async with run.scaled([*WORKER, "--without-heartbeat", "--pool", "threads"], **changes):
+        await run.offer(workers_worth=3, seconds=35)  # the last would wait 70 s for one worker
+        await run.finish()
+        await run.until(lambda: run.fleet.replicas == 1, "the fleet to shrink")
+        began = len(run.reports)
+        run.send(1, 14)  # the keys show nothing of it, for far longer than the delay and the grace period
+        await run.finish()
+
+    print(f"RESULT longest wait {max(run.waits):.1f}s, {max(each.decision.replicas for each in run.reports)} replicas")
+    assert max(run.waits) < DRAIN_TIME
+    assert all(each.decision.replicas for each in run.reports[began:])
+    assert reasons(run.readings[-1]) == {"NoHeartbeats": Effect.KEEPS_ONE_POD}
+
+
+@pytest.mark.realtime
+async def test_a_far_eta_lets_the_fleet_sleep_and_does_not_wake_it(run):
+    async with run.scaled(minReplicas=0, scaleDown={"delay": "2s"}):
+        run.send(20, delay=3000)
+        run.send(1)
+        await run.until(lambda: run.done == 1 and run.client.hlen("unacked") == 20, "a worker to take them all")
+        await run.until(lambda: run.client.llen("celery") == 20, "the worker to stop, and put them back")
+        began, since = len(run.reports), time.monotonic()
+        await run.until(lambda: len(run.reports) >= began + 8, "more decisions")
+
+    print(f"RESULT asleep for {time.monotonic() - since:.0f}s")
+    assert {(each.decision.replicas, each.sample.queue.waiting) for each in run.reports[began:]} == {(0, 0)}
+    assert run.readings[-1].arrived == run.readings[-1].completed == 1
