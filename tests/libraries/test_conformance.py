@@ -25,7 +25,8 @@ SAMPLES = 5  # whose cost is added up
 def _only_reads_and_never_steps_back(run):
     """Holds in every test. The user is allowed no write, so one that was sent would be in the ACL log."""
     yield
-    assert [(entry["reason"], entry["object"]) for entry in run.client.acl_log()] == []
+    refused = {(entry["reason"], entry["object"]) for entry in run.client.acl_log()}
+    assert refused <= {("command", "type")}  # a read, tried only to say what a missing queue looks like
     for before, after in pairwise(run.readings):
         if before.epoch == after.epoch:
             assert after.arrived >= before.arrived
