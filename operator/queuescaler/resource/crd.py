@@ -57,7 +57,7 @@ def root_schema() -> dict[str, Any]:
     conditions |= {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
     return {
         "type": "object",
-        "description": "Scales a workload so that no message in a Redis stream waits longer than drainTime.",
+        "description": "Scales a workload so that no message in a Redis queue waits longer than drainTime.",
         "required": ["spec"],
         "x-kubernetes-validations": [
             {
