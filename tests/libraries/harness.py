@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import shutil
 import subprocess
 import time
 from collections.abc import Callable, Sequence
@@ -27,6 +28,8 @@ DRAIN_TIME = 30
 GRACE = 5
 PATIENCE = 90  # seconds, only for failing
 STILL_READINGS = 5  # a second apart, so they span two of Celery's heartbeats
+# A worker has a session of its own, so it would outlive a test run that is killed.
+DIES_WITH_US = ("setpriv", "--pdeathsig", "KILL") if shutil.which("setpriv") else ()
 
 
 class Library(NamedTuple):
@@ -118,7 +121,7 @@ class Run:
     @asynccontextmanager
     async def workers(self, count, command=None):
         """A fixed fleet, which is killed at the end."""
-        fleet = [Worker(f"fixed-{place}", command or self.library.worker, grace=0) for place in range(count)]
+        fleet = [Worker(f"fixed-{place}", self._command(command), grace=0) for place in range(count)]
         try:
             yield
         finally:
@@ -163,7 +166,7 @@ class Run:
         spec = self.library.spec(**changes)
         async with (
             aclosing(sampler_for(spec.redis, may_sleep=not spec.min_replicas)) as self._sampler,
-            aclosing(Pool(self.library.name, command or self.library.worker, GRACE, self._note)) as self._pool,
+            aclosing(Pool(self.library.name, self._command(command), GRACE, self._note)) as self._pool,
         ):
             self._start_loop(spec, Estimates())
             try:
@@ -187,6 +190,9 @@ class Run:
     @property
     def fleet(self):
         return self.reports[-1].sample.fleet
+
+    def _command(self, special):
+        return [*DIES_WITH_US, *(special or self.library.worker)]
 
     def _note(self, report):
         self.reports.append(report)
