@@ -34,8 +34,7 @@ CASES = {  # the input, a time at which it is still quiet, and one at which it f
     ),
     "MessagesStuck": (series("drain_time_used_ratio", "1.02x300", "0.98x300"), "4m", "6m"),
     "BacklogGrowing": (
-        series("drain_time_used_ratio", "0.7x300", "0.1x300")
-        | series("waiting_messages", "0+50x300", "0+1x300"),
+        series("drain_time_used_ratio", "0.7x300", "0.1x300") | series("waiting_messages", "0+50x300", "0+1x300"),
         "14m",
         "20m",
     ),

@@ -62,6 +62,17 @@ def test_it_leaves_no_process_behind_not_even_a_child_that_ignores_sigterm(serve
     wait_for(lambda: not any(map(is_alive, lines(tmp_path / "pids"))), "all four to be gone", timeout=30)
 
 
+def test_a_workers_children_are_left_to_it_until_it_has_ended(server, tmp_path):
+    script = "sleep 600 & child=$!; trap 'sleep 0.2; kill -USR1 $child; wait $child; echo $? >status; exit' TERM"
+    with running(tmp_path, server, "sh", "-c", f"{script}; echo >ready; wait") as run:
+        wait_for(lambda: lines(tmp_path / "ready"), "the worker", every=0.05)
+
+        run.process.terminate()
+
+        assert run.process.wait() == 0
+    assert lines(tmp_path / "status") == [str(128 + signal.SIGUSR1)]
+
+
 def test_a_worker_that_crashes_is_started_again_with_backoff(server, tmp_path):
     with running(tmp_path, server, "sh", "-c", "exit 3"):
         wait_for(lambda: len(lines(tmp_path / "log")) >= 2, "two crashes", every=0.05)

@@ -65,7 +65,7 @@ spec:
     schema:
       openAPIV3Schema:
         type: object
-        description: Scales a workload so that no message in a Redis stream waits longer than drainTime.
+        description: Scales a workload so that no message in a Redis queue waits longer than drainTime.
         required:
         - spec
         x-kubernetes-validations:

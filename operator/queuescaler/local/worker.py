@@ -66,8 +66,12 @@ class Worker:
         ended, asked = asyncio.create_task(process.wait()), asyncio.create_task(self._stop.wait())
         try:
             await asyncio.wait((ended, asked), return_when=asyncio.FIRST_COMPLETED)
-            self._signal(signal.SIGTERM)
             deadline = time.monotonic() + self._grace
+            # As in a pod, it is for the first process to stop its children. Celery's would drop their tasks.
+            with contextlib.suppress(ProcessLookupError):
+                process.terminate()
+            await asyncio.wait([ended], timeout=self._grace)
+            self._signal(signal.SIGTERM)
             while self._signal(0) and time.monotonic() < deadline:  # noqa: ASYNC110 (a group can't be awaited)
                 await asyncio.sleep(0.05)
         finally:

@@ -80,9 +80,11 @@ def _learn_work(state: State, interval: Interval, before: Occupancy, settings: S
         concurrency = concurrency.learn(work.held_seconds / work.pod_seconds, full=full and settled)
     rate, trusted = state.service.rate, state.service.average.total.events > 5 * concurrency.slots
     losses = state.losses.learn(interval, rate * after.working if rate and trusted else None)
-    return state._replace(
-        settling=settling, concurrency=concurrency, service=state.service.glimpse(work), losses=losses
-    ), work
+    service = state.service.glimpse(work)
+    taken_one_by_one = all(held.entries <= 1 for held in interval.after.held)  # so they are not in a buffer
+    if concurrency.several and state.service.busy_time_is_visible(state.concurrency) and taken_one_by_one:
+        service = service.for_more_slots(concurrency.slots / state.concurrency.slots)
+    return state._replace(settling=settling, concurrency=concurrency, service=service, losses=losses), work
 
 
 def _starting_pods_are_at_work(state: State, time: float, work: Work) -> bool:

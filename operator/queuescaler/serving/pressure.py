@@ -41,9 +41,7 @@ def route(status_of: StatusOf, guard: Guard | None) -> web.RouteDef:
         told = _of_one_queue(status, request.query["stream"]) if "stream" in request.query else status.pressure
         if told is None:
             raise RefusalError(HTTPStatus.SERVICE_UNAVAILABLE, f"the queue of {key} is not being measured")
-        return web.json_response(
-            told.model_dump(by_alias=True) | {"desiredReplicas": status.desired_replicas}
-        )
+        return web.json_response(told.model_dump(by_alias=True) | {"desiredReplicas": status.desired_replicas})
 
     return web.get("/pressure/{namespace}/{name}", pressure)
 
@@ -51,7 +49,9 @@ def route(status_of: StatusOf, guard: Guard | None) -> web.RouteDef:
 def _of_one_queue(status: Status, name: str) -> PressureStatus | None:
     """A stream that only a pattern covers gets the pattern's answer."""
     streams = status.streams or ()
-    found = [each for each in streams if each.name == name] or [each for each in streams if fnmatchcase(name, each.name)]
+    found = [each for each in streams if each.name == name] or [
+        each for each in streams if fnmatchcase(name, each.name)
+    ]
     if streams and not found:
         raise RefusalError(HTTPStatus.NOT_FOUND, "this QueueScaler has no such stream")
     return found[0].pressure if len(streams) > 1 else status.pressure

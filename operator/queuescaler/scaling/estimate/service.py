@@ -90,6 +90,13 @@ class ServiceRate(NamedTuple):
         few = Tally(self.unseen, work.seconds, work.seconds).faded(3)
         return self._replace(average=Average.of(few), measured=True, unseen=None)
 
+    def for_more_slots(self, factor: float) -> "ServiceRate":
+        """Pods that were timed on one job at a time turn out to run several. A full pod will show whether it holds."""
+        total = self.average.total
+        if not (self.rate and total.seconds):  # nothing is known, or only a hint for the whole pod
+            return self
+        return self._replace(average=Average.of(total._replace(exposure=total.exposure / factor)), measured=False)
+
     def measure(self, work: Work, concurrency: Concurrency, holding_time: float, dispersion: float) -> "ServiceRate":
         tally = self._busy(work, concurrency)
         if tally is None:
@@ -116,7 +123,9 @@ class ServiceRate(NamedTuple):
         busy = _busy_at_most(work, concurrency, _pods_to_try(work.pods, trial, learned.seconds_with_room))
         floor = self.next_floor.plus(Tally(work.finished, busy, work.seconds))
         long_enough = floor.seconds >= max(3 * holding_time, 2 * MIN_WINDOW_SECONDS)
-        if floor.events < (10 * MIN_JOBS if self.measured else MIN_JOBS) or not long_enough or not floor.exposure:
+        # To overrule a measurement takes more jobs, unless that itself rests on a handful.
+        well_measured = self.measured and self.average.total.events >= MIN_JOBS
+        if floor.events < (10 * MIN_JOBS if well_measured else MIN_JOBS) or not long_enough or not floor.exposure:
             return learned._replace(next_floor=floor)
         if floor.rate > (self.rate or 0) * (1.1 if self.measured else 1):
             return learned._replace(average=Average.of(floor), measured=False)

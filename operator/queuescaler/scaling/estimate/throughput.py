@@ -55,7 +55,9 @@ class ThroughputBySize(NamedTuple):
         latest = self.latest()
         if not latest.seconds or pods(latest) < SAME_SIZE * pods(self.uncrowded):
             return False
-        return latest.rate * (1 + sigmas / math.sqrt(latest.events + 1)) < CROWDED * self.uncrowded.rate
+        # A job that began before the count did is in it too, which matters where there were only a few.
+        former_rate = (self.uncrowded.events - 1) / self.uncrowded.exposure
+        return latest.rate * (1 + sigmas / math.sqrt(latest.events + 1)) < CROWDED * former_rate
 
     def jobs_have_changed(self, rate: float, size: float) -> bool:
         """Whether `rate` is further below the uncrowded one than the growth could explain."""
