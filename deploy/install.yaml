@@ -741,7 +741,8 @@ spec:
                 description: The target's pods that are ready.
               waiting:
                 type: integer
-                description: Messages not yet handed to a worker. Absent while the queue can't be measured.
+                description: Messages not yet handed to a worker, and Celery's prefetched tasks. Absent while the queue can't
+                  be measured.
               waitingIsEstimate:
                 type: boolean
                 description: True if Redis allowed no exact count.

@@ -354,3 +354,20 @@ async def test_a_far_eta_lets_the_fleet_sleep_and_does_not_wake_it(run):
     print(f"RESULT asleep for {time.monotonic() - since:.0f}s")
     assert {(each.decision.replicas, each.sample.queue.waiting) for each in run.reports[began:]} == {(0, 0)}
     assert run.readings[-1].arrived == run.readings[-1].completed == 1
+
+
+async def test_a_misspelt_queue_does_not_pass_for_an_empty_one(broker):
+    broker.app().send_task("job")
+
+    reading = await broker.reader("celery", "celrey").read(broker.client)
+
+    assert ["'celrey'" in each.message for each in reading.remarks if each.reason == "NoSignOfQueue"] == [True]
+
+
+def test_what_workers_started_while_nobody_was_heard_is_not_counted_again():
+    workers = Workers()
+    for now, processed in ((0, 0), (60, 500), (62, 503)):
+        for node in ("celery@a", "celery@b"):
+            workers.hear(Heartbeat(node, 1, active=1, processed=processed, leaving=False), now)
+
+    assert workers.take_started() == 6

@@ -346,3 +346,12 @@ async def test_a_foreign_reply_is_not_taken_for_our_bug(app, command, reply):
     app.reading_client.set_response_callback(command, lambda *_, **__: reply)
     with pytest.raises(UnmeasurableError, match="did not answer as Redis"):
         await app.read()
+
+
+async def test_a_misspelt_queue_does_not_pass_for_an_empty_one(app):
+    app.enqueue(1)
+    app.watch("default", "defualt")
+
+    (remark,) = (await app.read()).remarks
+
+    assert (remark.reason, "'defualt'" in remark.message) == ("NoSignOfQueue", True)

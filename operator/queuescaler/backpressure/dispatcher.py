@@ -50,7 +50,7 @@ class Dispatcher:
             raise asyncio.CancelledError
 
     async def run(self) -> None:
-        self._task = asyncio.current_task()
+        self._task, self._aborting = asyncio.current_task(), False
         self._heartbeat.start(self._leases.keep(lambda: self._failures.breaker.open))
         try:
             while not self._stopping:

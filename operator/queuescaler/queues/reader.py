@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from queuescaler.queues.redis.connections import Client
-from queuescaler.scaling.sample import Reading
+from queuescaler.scaling.sample import Reading, Remark
 
 
 class Reader(Protocol):
@@ -20,3 +20,8 @@ class Reader(Protocol):
         """The next client may lead to another server."""
 
     async def aclose(self) -> None: ...
+
+
+def never_seen(queue: str) -> Remark:
+    """An empty list has no key, so this is all that can be said of a misspelt name."""
+    return Remark("NoSignOfQueue", f"No job or worker of {queue!r} has been seen yet. If it has any, check its name.")

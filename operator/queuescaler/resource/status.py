@@ -98,7 +98,7 @@ class Status(_Reported):
     ready_replicas: int | None = None
     """The target's pods that are ready."""
     waiting: int | None = None
-    """Messages not yet handed to a worker. Absent while the queue can't be measured."""
+    """Messages not yet handed to a worker, and Celery's prefetched tasks. Absent while the queue can't be measured."""
     waiting_is_estimate: bool | None = None
     """True if Redis allowed no exact count."""
     in_flight: int | None = None

@@ -34,7 +34,7 @@ NEXT_STEPS: dict[str, dict[str, str]] = {
         Problem.REDIS_UNREACHABLE: "Check the address, and that a NetworkPolicy lets the operator's pods reach it.",
         Problem.AUTH_FAILED: "Check the user and password in the Secret, and the user's ACL (docs/redis.md).",
         Problem.SECRET_MISSING: "Create the Secret and its key, in the QueueScaler's namespace.",
-        Problem.STREAM_MISSING: "Check the stream's name and the database. Workers or producers usually create it.",
+        Problem.STREAM_MISSING: "Check the queue's name and the database. Workers or producers usually create it.",
         Problem.GROUP_MISSING: "Compare the group with what XINFO GROUPS lists. Workers usually create it.",
         Problem.WRONG_TYPE: "Name a key that is a stream. For a job library, use its own field in place of streams.",
         Problem.UNSUPPORTED_SERVER: "Use Redis 7.0 or later, or Valkey. Let a named command through any proxy.",
@@ -53,7 +53,7 @@ NEXT_STEPS: dict[str, dict[str, str]] = {
     "KeepingUp": {
         Trouble.AT_MAX_REPLICAS: "Raise maxReplicas, or have producers slow down (docs/backpressure.md).",
         Trouble.SCALING_INEFFECTIVE: "Find what the workers wait for, such as a database. More pods won't help.",
-        Trouble.WORKERS_STALLED: "Read the workers' logs, and check that they use this stream and group.",
+        Trouble.WORKERS_STALLED: "Read the workers' logs, and check that they use this queue and group.",
         Trouble.PREFETCHING: "Have workers read only what they can begin (docs/workers.md). More pods won't help.",
         Trouble.NOT_ACKNOWLEDGING: "Have workers call XACK, or read with NOACK. Pending entries grow without end.",
         Trouble.PODS_NOT_READY: "Mend what the message names. kubectl describe on the pods and the workload says more.",

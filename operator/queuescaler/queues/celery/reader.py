@@ -25,6 +25,7 @@ from queuescaler.queues.celery.overtaken import Overtaken
 from queuescaler.queues.celery.unacked import Taken, Unacked
 from queuescaler.queues.celery.upcoming import upcoming
 from queuescaler.queues.celery.workers import Worker
+from queuescaler.queues.reader import never_seen
 from queuescaler.queues.redis.connections import Client
 from queuescaler.queues.redis.replies import expect, pair
 from queuescaler.queues.total import total_of
@@ -39,6 +40,7 @@ class CeleryReader:
         self._names, self._acks_late, self._keys = options.names, options.acks_late, Keys(options)
         self._hearing = Hearing(self._keys, our_nodes(options.worker_names, pod_prefix))
         self._budget, self._epoch, self._read_at = Budget(), 0, -math.inf
+        self._never_seen = list(self._names)
         self.start_over()
 
     @property
@@ -63,7 +65,7 @@ class CeleryReader:
         if self._hearing.is_new:
             await asyncio.sleep(max(0, self._read_at + LEAST_GAP_SECONDS - time.monotonic()))
         server_time = await self._read_keys(client)
-        has_a_sign = await self._has_a_sign(client)
+        missing = await self._missing(client) if await self._has_a_sign(client) else [remarks.NO_SIGN]
 
         self._read_at = now = time.monotonic()
         self._hearing.workers.forget_the_departed(now)
@@ -103,7 +105,7 @@ class CeleryReader:
                 upcoming=upcoming(etas, server_time),
             )
             shares.append(Share(name, "", reading))
-        noted = (None if has_a_sign else remarks.NO_SIGN, doubt, *self._left_out(active))
+        noted = (*missing, doubt, *self._left_out(active))
         return replace(total_of(shares, self._epoch), remarks=tuple(each for each in noted if each))
 
     def _all_lists(self) -> list[TaskList]:
@@ -134,10 +136,19 @@ class CeleryReader:
         (found,) = await send(client, [("EXISTS", *map(self._keys.bindings, exchanges))])
         return bool(expect(found, int))
 
+    async def _missing(self, client: Redis) -> list[Remark]:
+        """Another queue's keys must not make a misspelt name look like an empty queue."""
+        self._never_seen = [name for name in self._never_seen if not any(each.length for each in self._lists[name])]
+        if self._never_seen:
+            bound = await send(client, [("EXISTS", self._keys.bindings(name)) for name in self._never_seen])
+            self._never_seen = [name for name, found in zip(self._never_seen, bound, strict=True) if not found]
+        arrived = {name: account.arrived for name, account in zip(self._names, self._ledger.accounts, strict=True)}
+        return [never_seen(name) for name in self._never_seen if not arrived[name]]
+
     def _prefetched(self, due: dict[bytes, Taken], workers: Sequence[Worker]) -> list[Taken]:
         """With late acknowledgements, the oldest entries are the tasks that are running."""
         entries = sorted((each for tag, each in due.items() if tag not in self._overtaken.tags), key=lambda e: e.due_at)
-        return entries[sum(worker.may_run for worker in workers) :] if self._acks_late else entries
+        return entries[sum(worker.most_running for worker in workers) :] if self._acks_late else entries
 
     def _seen(self, name: str, due: list[Taken], prefetched: list[Taken], gone: list[Taken], now: float) -> Seen:
         lists = self._lists[name]

@@ -6,7 +6,11 @@ from queuescaler.scaling.sample import Effect, Remark
 
 _BLIND = "Running tasks are unknown, and rates are only what the backlog shows. One pod stays."
 
-LISTENING = Remark("Listening", "Running tasks are unknown until each worker has sent a heartbeat.", Effect.HOLDS)
+LISTENING = Remark(
+    "Listening",
+    "Running tasks are unknown until each worker has sent a heartbeat. If this lasts, SUBSCRIBE does not get through.",
+    Effect.HOLDS,
+)
 REFUSED = Remark(
     "NoHeartbeats", f"Redis does not let this user SUBSCRIBE to Celery's heartbeats. {_BLIND}", Effect.KEEPS_ONE_POD
 )

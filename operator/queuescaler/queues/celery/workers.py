@@ -25,7 +25,7 @@ class Worker:
     had_room_at: float = -math.inf  # a slot stayed free from then until the next heartbeat
 
     @property
-    def may_run(self) -> int:
+    def most_running(self) -> int:
         """One that is starting tasks may have filled its slots since the heartbeat."""
         return max(1, self.slots) if self.started_lately else self.last.active
 
@@ -57,7 +57,7 @@ class Workers:
     def __init__(self) -> None:
         self._workers: dict[tuple[str, int], Worker] = {}
         self._started = 0
-        self.heard_at = -math.inf
+        self.heard_at = self._resumed_at = -math.inf
 
     def hear(self, beat: Heartbeat, now: float) -> None:
         worker = self._workers.get((beat.node, beat.pid))
@@ -66,7 +66,9 @@ class Workers:
         if worker is None or beat.processed < worker.last.processed:  # a restarted container has the same pid
             worker = self._workers[beat.node, beat.pid] = Worker(beat._replace(active=0), now)
         started = beat.processed - worker.last.processed
-        if now - self.heard_at < SILENT_AFTER:  # while nobody was heard, tasks were counted as they left the queue
+        if now - self.heard_at >= SILENT_AFTER:
+            self._resumed_at = now
+        if worker.heard_at >= self._resumed_at:  # while nobody was heard, tasks were counted as they left the queue
             self._started += started
         worker.follow(beat, started, now)
         self.heard_at = now

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from queuescaler.queues.delayed import DelayedJobs, read_delayed
+from queuescaler.queues.reader import never_seen
 from queuescaler.queues.redis.connections import Client
 from queuescaler.queues.redis.errors import explained
 from queuescaler.queues.redis.replies import pair
@@ -25,7 +26,7 @@ class RqReader:
 
     def __init__(self, rq: Rq) -> None:
         self._prefix, self._names = rq.key_prefix, rq.names
-        self._epoch = 0
+        self._epoch, self._never_seen = 0, set(rq.names)
         self._last: Snapshot | None = None
         self._totals: dict[str, Totals] = {}
         self._left_out: dict[str, bool] = {}
@@ -53,6 +54,7 @@ class RqReader:
         ended = completions.between(self._last, snapshot) if self._last else Completions(Counter(), set())
         self._note_what_is_left_out(snapshot)
         self._last = snapshot
+        self._never_seen -= {name for name, queue in snapshot.queues.items() if any(queue) or ended.jobs[name]}
         shares = [
             Share(name, "", self._reading(name, snapshot, jobs[name], delayed.get(name, DelayedJobs()), ended))
             for name in self._names
@@ -101,7 +103,7 @@ class RqReader:
             held=jobs.held,
             estimated=name in ended.guessed or snapshot.too_many_workers,
             upcoming=() if snapshot.suspended or no_scheduler else delayed.upcoming,
-            remarks=tuple(remarks_on(name, snapshot, stranded=stranded)),
+            remarks=(*remarks_on(name, snapshot, stranded=stranded), *map(never_seen, self._never_seen & {name})),
         )
 
 

@@ -123,9 +123,7 @@ class ServiceRate(NamedTuple):
         busy = _busy_at_most(work, concurrency, _pods_to_try(work.pods, trial, learned.seconds_with_room))
         floor = self.next_floor.plus(Tally(work.finished, busy, work.seconds))
         long_enough = floor.seconds >= max(3 * holding_time, 2 * MIN_WINDOW_SECONDS)
-        # To overrule a measurement takes more jobs, unless that itself rests on a handful.
-        well_measured = self.measured and self.average.total.events >= MIN_JOBS
-        if floor.events < (10 * MIN_JOBS if well_measured else MIN_JOBS) or not long_enough or not floor.exposure:
+        if floor.events < (10 * MIN_JOBS if self.measured else MIN_JOBS) or not long_enough or not floor.exposure:
             return learned._replace(next_floor=floor)
         if floor.rate > (self.rate or 0) * (1.1 if self.measured else 1):
             return learned._replace(average=Average.of(floor), measured=False)
