@@ -107,6 +107,7 @@ def test_idle_workers_are_stopped_first_and_a_long_job_finishes_once(server, tmp
         server.client.xadd("jobs", {"seconds": seconds})
 
     with running(tmp_path, server, *command, grace="1s", **spec) as run:
+        wait_for(lambda: server.client.xinfo_groups("jobs")[0]["consumers"] == 3, "three workers to have read")
         wait_for(lambda: server.client.llen("jobs:done") == 30, "the short jobs")
         wait_for(lambda: ready() == 1, "the idle workers to stop")
         (long_job,) = server.client.xpending_range("jobs", "workers", "-", "+", 9)
@@ -114,7 +115,6 @@ def test_idle_workers_are_stopped_first_and_a_long_job_finishes_once(server, tmp
         wait_for(lambda: server.client.llen("jobs:done") == 31, "the long job")
 
     assert long_job["times_delivered"] == 1
-    assert len(server.client.xinfo_consumers("jobs", "workers")) == 3
 
 
 def test_a_full_disk_ends_the_recording_and_nothing_else(server, tmp_path):
