@@ -28,7 +28,7 @@ def test_the_three_metrics_are_served_over_verified_tls(app):
     assert not release.apiservice()["spec"].get("insecureSkipTLSVerify")
     assert f'queuescaler_waiting_messages{{name="emails",namespace="{app.namespace}"}} 7.0' in release.series()
     header, row = kube.run("kubectl", "-n", app.namespace, "get", "queuescalers").stdout.splitlines()
-    columns = "NAME TARGET WAITING OLDEST IN/S PER POD/S REPLICAS DESIRED READY KEEPING UP REASON SAMPLED"
+    columns = "NAME TARGET WAITING OLDEST ON TIME IN/S PER POD/S REPLICAS DESIRED READY KEEPING UP REASON SAMPLED"
     assert " ".join(header.split()) == columns
     assert row.split()[:3] == ["emails", WORKER, "7"]
 

@@ -3,10 +3,11 @@
 import asyncio
 import base64
 import functools
+import time
 
 import pytest
 
-from queuescaler.kube.client.resources import LEASES, SCALEDOBJECTS
+from queuescaler.kube.client.resources import HPAS, LEASES, SCALEDOBJECTS
 from queuescaler.kube.install import apiservice
 from queuescaler.kube.install.leadership import LeaseTimes
 from queuescaler.kube.reconcile.pods import DELETION_COST
@@ -204,6 +205,18 @@ async def test_with_an_hpa_that_is_refused_the_count_falls_at_once():
         assert rig.condition("Scaling")[:2] == ("True", "Direct")
 
         assert await shrink(rig)
+
+
+@virtual
+async def test_an_hpa_that_the_watch_has_yet_to_report_is_rewritten_and_is_no_failure():
+    async with Rig().running() as rig:
+        await rig.settle()
+        rig.operator.context.cache[HPAS].keep_only(set(), None, time.monotonic())
+
+        rig.pause(12)
+
+        assert await within(1.5, lambda: rig.server.objects[HPA]["spec"]["maxReplicas"] == 12)
+        assert not rig.events("HpaFailing")
 
 
 @virtual

@@ -102,6 +102,8 @@ class ApiStandIn:
             return 200, {"metadata": {"resourceVersion": str(self._version)}, "items": self._items(path)}
         if verb == "post":
             name = body["metadata"].get("name") or f"{body['metadata']['generateName']}{self._version}"
+            if f"{path}/{name}" in self.objects:
+                return 409, {"message": "already exists"}
             return 201, self.put(f"{path}/{name}", body)
         if verb == "apply":
             return 201, self.put(path, body)

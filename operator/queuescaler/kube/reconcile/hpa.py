@@ -1,9 +1,10 @@
 """The HPA that follows our metric as closely as it can be made to."""
 
 from datetime import UTC, datetime
+from http import HTTPStatus
 from typing import NamedTuple
 
-from queuescaler.kube.client.api import MANAGER, Api
+from queuescaler.kube.client.api import MANAGER, Api, ApiError
 from queuescaler.kube.client.cache import Store
 from queuescaler.kube.client.resources import HPAS, Object
 from queuescaler.kube.reconcile.queuescaler import QueueScaler
@@ -82,6 +83,17 @@ class Hpa:
         return HpaState(name, True, not as_wanted, failure is not None, _described(failure) if failure else None)
 
     async def write(self, desired: int) -> None:
+        try:
+            await self._write(desired)
+        except ApiError as error:
+            if error.code != HTTPStatus.CONFLICT:
+                raise
+            # A loop that an edit has ended may have made it, and the watch has yet to say so.
+            self._store.put(await self._api.get(HPAS.path(*self.key)))
+            if self.state(desired).needs_write:
+                await self._write(desired)
+
+    async def _write(self, desired: int) -> None:
         wanted = manifest(self._scaler, desired)
         if self._store.get(self.key):  # an apply would leave the fields that someone else added
             stored = await self._api.replace(HPAS.path(*self.key), wanted)
