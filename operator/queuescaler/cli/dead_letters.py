@@ -15,6 +15,7 @@ from queuescaler.queues.redis.connections import Server
 from queuescaler.queues.redis.endpoint import parse_url
 from queuescaler.queues.redis.errors import explain
 from queuescaler.queues.streams.ids import EntryId
+from queuescaler.runtime.text import printable
 from queuescaler.scaling.sample import UnmeasurableError
 
 Url = Annotated[str, typer.Argument(help="redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE], or rediss://...")]
@@ -143,5 +144,4 @@ def _as_json(letter: Letter) -> str:
 
 
 def _text(value: bytes) -> str:
-    """No escape code from a message reaches the terminal."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in value.decode(errors="backslashreplace"))
+    return printable(value.decode(errors="backslashreplace"))

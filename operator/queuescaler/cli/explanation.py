@@ -10,6 +10,7 @@ from queuescaler.resource.spec import PAUSE_ANNOTATION
 from queuescaler.resource.status import BEAT, IDLE_BEAT, Status, StreamStatus
 from queuescaler.runtime.advice import MEANINGS, NEXT_STEPS
 from queuescaler.runtime.queueing import seconds_to_drain
+from queuescaler.runtime.text import printable
 from queuescaler.scaling.decision import figure, several
 
 LEASE_DEAD_AFTER = 60.0  # seconds
@@ -34,7 +35,7 @@ def explanation(evidence: Evidence, now: datetime) -> str:
     )
     lines = (
         textwrap.fill(
-            _plain(text), WIDTH, initial_indent=f"{label:<12}", subsequent_indent=" " * 12, break_on_hyphens=False
+            printable(text), WIDTH, initial_indent=f"{label:<12}", subsequent_indent=" " * 12, break_on_hyphens=False
         )
         for label, text in rows
     )
@@ -169,8 +170,3 @@ def _troubles(evidence: Evidence) -> Iterator[tuple[str, str]]:
         how_often = "keeps resetting" if evidence.resets > 1 else "has lately reset"
         yield "Replicas", f"Something else {how_often} the target's replicas: a GitOps tool, or a person."
         yield "  Next", f"Remove `replicas` from the workload's manifest. To hold a count, set {PAUSE_ANNOTATION}."
-
-
-def _plain(text: str) -> str:
-    """No escape code from the cluster reaches the terminal."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

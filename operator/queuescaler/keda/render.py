@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from queuescaler.keda.convert import Converted, Refused
+from queuescaler.runtime.text import printable
 
 # PyYAML leaves y, n, 1e3 and 0o7 unquoted, and Kubernetes reads them as booleans and numbers.
 _PLAIN = re.compile(r"(?![yYnN]$)[A-Za-z][-A-Za-z0-9_./:]*|([0-9]+(ms|s|m|h))+")
@@ -21,9 +22,9 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 
 
 def as_yaml(manifest: dict[str, Any]) -> str:
-    printable = json.dumps(manifest, ensure_ascii=False).isprintable()
+    is_printable = json.dumps(manifest, ensure_ascii=False).isprintable()
     return yaml.dump(
-        manifest, Dumper=_Dumper, sort_keys=False, explicit_start=True, allow_unicode=printable, width=4096
+        manifest, Dumper=_Dumper, sort_keys=False, explicit_start=True, allow_unicode=is_printable, width=4096
     )
 
 
@@ -36,4 +37,4 @@ def as_notes(result: Converted | Refused) -> str:
 
 
 def _escaped(line: str) -> str:
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in line)
+    return printable(line)
