@@ -158,6 +158,23 @@ def test_a_break_in_the_samples_gives_no_false_burst_and_no_scale_down_on_an_emp
     assert set(counts(world.run(5 * MINUTES, rate=7.5))) <= {7, 8, 9}
 
 
+@pytest.mark.parametrize("slots", [1, 8])
+@pytest.mark.parametrize(("down", "reconnecting"), [(6, 4), (20, 2), (120, 14)])
+def test_what_workers_held_while_redis_was_down_is_not_taken_for_long_jobs(seed, slots, down, reconnecting):
+    world = Timeline(seed, replicas=3).set(job=0.2 * slots, slots=slots, startup=8)
+    world.run(2 * MINUTES, rate=12.5)
+    before = world.replicas
+
+    world.set(downstream_hung=True, reading=False)
+    for _ in range(down // 2):
+        world.run(2, sampled=False)
+        world.decide(UNREACHABLE)
+    decisions = world.run(reconnecting, rate=12.5)
+    decisions += world.set(downstream_hung=False, reading=True).run(1 * MINUTES, rate=12.5)
+
+    assert max(counts(decisions)) == before
+
+
 def test_unknown_is_never_zero(seed):
     world = settled(seed, min_replicas=0)
     before = world.replicas

@@ -23,6 +23,8 @@ def learn(state: State, now: Measured, settings: Settings) -> State:
     outage = is_an_outage(now.queue, now.fleet, interval, was_one=state.outage)
     if outage or state.outage:  # workers that have paused say nothing of what they can do
         interval = None
+    if last and state.unmeasured_since is not None:
+        state = state._replace(settling=state.settling.after_blind_spell(now.time, now.time - last.time))
 
     state = _learn_pods(_learn_queue(state, now, since_last, settings), now, interval)
     state = state._replace(last=now, unmeasured_since=None, outage=outage, experiment=state.experiment.at(now.time))
@@ -56,6 +58,8 @@ def _learn_pods(state: State, now: Measured, interval: Interval | None) -> State
     added = fleet.replicas - last.fleet.replicas
     startup = state.startup.learn(time, last.time if interval else time, added, fleet, readers)
     occupancy = jobs.occupancy(queue, fleet, fleet.replicas - len(startup.starts), state.occupancy)
+    if time < state.settling.reconnected_at:  # what could not be acknowledged looks like a long job
+        occupancy = occupancy.no_more_caught_than(state.occupancy)
     silence = state.silence if jobs.acknowledging == state.jobs.acknowledging else Silence()
     return state._replace(jobs=jobs, startup=startup, occupancy=occupancy, silence=silence)
 

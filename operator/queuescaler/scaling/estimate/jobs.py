@@ -32,6 +32,10 @@ class Occupancy(NamedTuple):
     def available(self) -> int:
         return self.working - self.caught
 
+    def no_more_caught_than(self, before: "Occupancy") -> "Occupancy":
+        per_entry = min(self.caught_per_entry, before.caught_per_entry)
+        return self._replace(caught=min(self.caught, before.caught), caught_per_entry=per_entry)
+
 
 class Jobs(NamedTuple):
     holding: Tally = Tally()  # acknowledged messages, and the seconds for which they had been held

@@ -13,6 +13,7 @@ from queuescaler.scaling.estimate.jobs import Occupancy
 from queuescaler.scaling.settings import MIN_WINDOW_SECONDS
 
 MAX_CYCLE_SECONDS = 120.0  # pauses that are further apart are separate outages
+MAX_RECONNECT_SECONDS = 30.0  # that workers are given to find Redis again
 GROWTH = 1.2  # a smaller change in the fleet hardly distorts its throughput
 
 
@@ -74,6 +75,12 @@ class Settling(NamedTuple):
     filled_at: float = -math.inf  # after the fleet last grew
     drained_at: float = -math.inf  # after it last shrank
     full_from: float | None = None  # None while the pods have room
+    reconnected_at: float = -math.inf  # after Redis was last out of reach
+
+    def after_blind_spell(self, time: float, seconds: float) -> "Settling":
+        """Workers that lost Redis too come back one by one. With backoff, that can take as long as it was away."""
+        back_at = time + min(seconds, MAX_RECONNECT_SECONDS)
+        return self._replace(reconnected_at=back_at, filled_at=max(self.filled_at, back_at))
 
     def follow_fleet(self, interval: Interval, before: int, after: int, job: float, *, visible: bool) -> "Settling":
         """Unless the pods' busy time is `visible`, new ones may not even read yet."""
