@@ -738,7 +738,7 @@ spec:
                 description: The target's spec.replicas.
               readyReplicas:
                 type: integer
-                description: The target's pods that are ready.
+                description: The target's pods that are ready, and don't keep crashing.
               waiting:
                 type: integer
                 description: Messages not yet handed to a worker, and Celery's prefetched tasks. Absent while the queue can't

@@ -21,7 +21,15 @@ def bad_image(app):
 
 
 def crash_loop(app):
+    """With every pod made first, since one that has not crashed twice yet may well work."""
     change_container(app, command=["python", "-c", "raise SystemExit(3)"])
+    kube.patch("Deployment", app.namespace, WORKER, {"spec": {"replicas": 2}})
+
+    def restarted_twice():
+        pods = kube.items("Pod", app.namespace, labelSelector=f"app={WORKER}")
+        return sum(each["restartCount"] >= 2 for pod in pods for each in pod["status"].get("containerStatuses", ()))
+
+    wait_for(lambda: restarted_twice() == 2, "both pods to keep crashing")
 
 
 def no_node(app):

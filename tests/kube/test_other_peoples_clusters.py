@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import functools
 import time
 
 import pytest
@@ -12,15 +11,7 @@ from queuescaler.kube.install import apiservice
 from queuescaler.kube.install.leadership import LeaseTimes
 from queuescaler.kube.reconcile.pods import DELETION_COST
 from tests.support.operator_rig import HPA, SCALER, Rig
-from tests.support.virtual_time import run_on_virtual_time, within
-
-
-def virtual(test):
-    @functools.wraps(test)
-    def run(**arguments):
-        run_on_virtual_time(test(**arguments))
-
-    return run
+from tests.support.virtual_time import virtual, within
 
 
 async def shrink(rig):

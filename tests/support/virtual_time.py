@@ -1,6 +1,7 @@
 """An event loop that jumps to its next timer, for code that waits but does no real I/O."""
 
 import asyncio
+import functools
 import selectors
 import time
 from unittest.mock import patch
@@ -23,6 +24,14 @@ def run_on_virtual_time(coroutine):
         asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(selector)) as runner,
     ):
         return runner.run(coroutine)
+
+
+def virtual(test):
+    @functools.wraps(test)
+    def run(**arguments):
+        run_on_virtual_time(test(**arguments))
+
+    return run
 
 
 async def within(seconds, condition):

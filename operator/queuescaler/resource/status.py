@@ -96,7 +96,7 @@ class Status(_Reported):
     current_replicas: int | None = None
     """The target's spec.replicas."""
     ready_replicas: int | None = None
-    """The target's pods that are ready."""
+    """The target's pods that are ready, and don't keep crashing."""
     waiting: int | None = None
     """Messages not yet handed to a worker, and Celery's prefetched tasks. Absent while the queue can't be measured."""
     waiting_is_estimate: bool | None = None

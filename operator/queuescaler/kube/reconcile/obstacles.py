@@ -5,8 +5,9 @@ from datetime import datetime
 
 from queuescaler.kube.client.cache import BAD_CONDITIONS
 from queuescaler.kube.client.resources import Object
+from queuescaler.scaling.decision import several
 
-LATELY = 60.0  # seconds for which a restart counts, since a pod with no readiness probe is ready between crashes
+LATELY = 60.0  # seconds that a container must run for its last crash to be forgotten
 LONGEST_MESSAGE = 400
 _ON_THE_WAY = ("ContainerCreating", "PodInitializing")
 
@@ -21,6 +22,11 @@ def of_pods(pods: Iterable[Object], now: float) -> str | None:
     return f"Pod {name}{others}: {cause}"[:LONGEST_MESSAGE]
 
 
+def crash_looping(pods: Iterable[Object], now: float) -> int:
+    """With no readiness probe, Kubernetes calls them ready between crashes."""
+    return sum(any(_crash_loops(each, now) for each in _containers(pod)) for pod in pods)
+
+
 def of_workload(status: Object) -> str | None:
     """A quota or a webhook that refuses new pods, or a rollout that is stuck."""
     for (kind, value), what in BAD_CONDITIONS.items():
@@ -33,22 +39,38 @@ def of_workload(status: Object) -> str | None:
 def _causes(pod: Object, now: float) -> Iterator[str]:
     if "deletionTimestamp" in pod["metadata"]:
         return
-    status = pod["status"]
-    for condition in status.get("conditions", ()):
+    for condition in pod["status"].get("conditions", ()):
         if (condition["type"], condition["status"]) == ("PodScheduled", "False"):
             yield _described(condition)
-    for container in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())):
-        waiting = container["state"].get("waiting")
-        ended = container["state"].get("terminated") or container.get("lastState", {}).get("terminated")
+    for container in _containers(pod):
+        waiting, ended = container["state"].get("waiting"), _recent_crash(container, now)
         if waiting and waiting.get("reason", _ON_THE_WAY[0]) not in _ON_THE_WAY:
+            ended = _last_end(container)
             yield f"{waiting['reason']}, after {_ending(ended)}" if ended else _described(waiting)
-        elif ended and ended["exitCode"] and _keeps_failing(container, ended, now):
-            yield f"restarted {container['restartCount']} times, the last after {_ending(ended)}"
+        elif ended and (ended.get("reason") == "OOMKilled" or _crash_loops(container, now)):
+            yield f"restarted {several(container['restartCount'], 'time')}, the last after {_ending(ended)}"
 
 
-def _keeps_failing(container: Object, ended: Object, now: float) -> bool:
-    lately = ended.get("finishedAt") and now - datetime.fromisoformat(ended["finishedAt"]).timestamp() < LATELY
-    return bool(lately) and (container["restartCount"] > 1 or ended.get("reason") == "OOMKilled")
+def _containers(pod: Object) -> list[Object]:
+    status = {} if "deletionTimestamp" in pod["metadata"] else pod["status"]
+    return [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
+
+
+def _last_end(container: Object) -> Object | None:
+    ended: Object | None = container["state"].get("terminated") or container.get("lastState", {}).get("terminated")
+    return ended
+
+
+def _recent_crash(container: Object, now: float) -> Object | None:
+    """Counted from the restart, since the kubelet's backoff can be far longer than LATELY."""
+    ended, running = _last_end(container), container["state"].get("running")
+    recovered = running and now - datetime.fromisoformat(running["startedAt"]).timestamp() >= LATELY
+    return ended if ended and ended["exitCode"] and not recovered else None
+
+
+def _crash_loops(container: Object, now: float) -> bool:
+    ends = container["restartCount"] + ("running" not in container["state"])
+    return ends > 1 and _recent_crash(container, now) is not None
 
 
 def _ending(ended: Object) -> str:

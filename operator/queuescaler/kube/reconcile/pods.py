@@ -36,6 +36,7 @@ class Pods:
         """With no list, any pod may hold any job, so the count is lowered only when no job is at risk."""
         self.failure = failure
         self.obstacle: str | None = None
+        self.crash_looping = 0
         self.pods: tuple[Pod, ...] = ()
         self._removal = Removal.UNKNOWN
         self._earliest_start: float | None = None
@@ -48,6 +49,7 @@ class Pods:
             found = [pod async for page in pages for pod in page["items"]]
         found = [pod for pod in found if pod["status"].get("phase") not in ("Succeeded", "Failed")]
         self.failure, self.obstacle = None, obstacles.of_pods(found, listed_at)
+        self.crash_looping = obstacles.crash_looping(found, listed_at)
         # By length first, which puts a StatefulSet's in the order of their ordinals.
         self.pods = tuple(sorted(map(_pod, found), key=lambda pod: (len(pod.name), pod.name)))
         self._removal = _removal(found)

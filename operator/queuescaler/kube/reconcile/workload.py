@@ -52,7 +52,8 @@ class ClusterWorkload:
         # A new identity tells the core that the count may have moved without it.
         pods, identity = self._target.pods, f"{scale.uid} {self._hands_off is None}"
         obstacle = ". ".join(each.rstrip(".") for each in (scale.obstacle, pods.obstacle) if each) or None
-        return Fleet(scale.replicas, scale.ready, pods.oldest_age, pods.pods, pods.removal, identity, obstacle)
+        ready = min(scale.ready, max(0, scale.existing - pods.crash_looping)) if pods.crash_looping else scale.ready
+        return Fleet(scale.replicas, ready, pods.oldest_age, pods.pods, pods.removal, identity, obstacle)
 
     async def act(self, report: Report) -> None:
         """The plan is made anew after each step, since a step that fails changes what the next should be."""
