@@ -87,7 +87,7 @@ def test_deleting_a_queuescaler_removes_its_hpa_metric_and_series_and_wakes_the_
     app.start_workers(0)
     app.apply_scaler(minReplicas=0)
     app.wait_for_condition("Ready", "True")
-    assert app.hpa()
+    wait_for(app.hpa, "the HPA")
     assert app.replicas() == 0
     assert "finalizers" not in app.scaler()["metadata"]
     wait_for(lambda: app.namespace in release.series(), "its series")

@@ -182,6 +182,7 @@ def test_the_target_and_the_hpa_may_come_change_and_go(app):
         wanted = wait_for(app.hpa, "the HPA")["spec"]
         kube.delete("Deployment", app.namespace, WORKER)
         app.wait_for_condition("Scaling", "False", "TargetMissing")
+        wait_for(lambda: not app.hpa(), "the HPA to go with it")
     app.create_workers()
 
     kube.patch(
@@ -194,7 +195,7 @@ def test_the_target_and_the_hpa_may_come_change_and_go(app):
     app.create_workers(kind="StatefulSet")
     app.edit_scaler(scaleTargetRef={"kind": "StatefulSet"})
     app.wait_for_replicas(2)
-    assert app.hpa()["spec"]["scaleTargetRef"]["kind"] == "StatefulSet"
+    wait_for(lambda: app.hpa()["spec"]["scaleTargetRef"]["kind"] == "StatefulSet", "the HPA to follow")
 
 
 def test_a_rolling_update_at_constant_load_leaves_no_drift(app):

@@ -27,6 +27,7 @@ def test_explain_gives_the_sum_the_next_step_and_a_tool_that_resets_replicas(app
     sync = "apply", "--server-side", "--force-conflicts", "--field-manager=argocd-controller", "-f", "-"
     kube.run("kubectl", "-n", app.namespace, *sync, stdin=json.dumps(manifest))
     wait_for(lambda: app.events("ScaledByHand"), "the reset to be noticed")
+    wait_for(lambda: "arrivalRate" in app.status(), "the arrival rate, which the forecast needs")
 
     text = " ".join(app.explain().split())
 
