@@ -126,7 +126,8 @@ def rounded(number: float) -> float:
 
 def figure(number: float) -> str:
     """Three significant figures, with no exponent."""
-    return f"{Decimal(f'{number:.3g}'):f}"
+    text = f"{number:.3g}"
+    return f"{Decimal(text):f}" if "e" in text else text
 
 
 def several(count: float, noun: str) -> str:

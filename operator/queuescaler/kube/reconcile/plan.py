@@ -4,7 +4,6 @@ The HPA scales the target, and we cover its blind spots. When it can't do its pa
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -36,8 +35,7 @@ class MetricsApi(NamedTuple):
     why_not: str = ""
 
 
-@dataclass(frozen=True)
-class Observed:
+class Observed(NamedTuple):
     scale: Scale | None
     metrics_api: MetricsApi
     hpa: HpaState
@@ -48,7 +46,7 @@ class Observed:
     marks_stand: bool = True  # the deletion costs say which pods are busy
     spares_busy_pods: bool = False
     excess_seconds: float = 0.0  # for which there have been more replicas than were decided on
-    failures: Mapping[Step, Failure] = field(default_factory=dict)
+    failures: Mapping[Step, Failure] = {}
 
 
 def plan(observed: Observed, desired: int) -> list[Step]:
@@ -62,7 +60,7 @@ def plan(observed: Observed, desired: int) -> list[Step]:
         Step.REMOVE_HPA: wants_hpa is False and hpa.exists,
         Step.WRITE_SCALE: acting and scale is not None and _is_ours_to_write(observed, scale, desired),
     }
-    return [step for step in Step if needed[step]]
+    return [step for step, is_needed in needed.items() if is_needed]
 
 
 def scaling_verdict(observed: Observed) -> Verdict:

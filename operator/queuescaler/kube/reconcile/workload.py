@@ -4,6 +4,7 @@ import logging
 import time
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 
 from queuescaler.kube.client.api import ApiError
 from queuescaler.kube.client.resources import HPAS, QUEUESCALERS
@@ -18,7 +19,6 @@ from queuescaler.kube.reconcile.queuescaler import QueueScaler
 from queuescaler.kube.reconcile.status_writer import StatusWriter
 from queuescaler.kube.reconcile.target import Scale, Target
 from queuescaler.resource.spec import PAUSE_ANNOTATION
-from queuescaler.resource.status import Status
 from queuescaler.runtime.loop import Report
 from queuescaler.runtime.reporting import Latest, Verdict, out_of_action, status_of
 from queuescaler.scaling.decision import Reason
@@ -61,16 +61,18 @@ class ClusterWorkload:
         in_excess = report.decision.replicas < report.sample.fleet.replicas
         self._excess_since = (self._excess_since or time.monotonic()) if in_excess else None
         done: list[Step] = []
-        while steps := [step for step in plan(self._observed(report), report.decision.replicas) if step not in done]:
+        observed = self._observed(report)
+        while steps := [step for step in plan(observed, report.decision.replicas) if step not in done]:
             done.append(steps[0])
-            await self._failures.attempt(steps[0], lambda: self._carry_out(steps[0], report))  # noqa: B023
+            await self._failures.attempt(steps[0], partial(self._carry_out, steps[0], report, observed))
             if steps[0] is Step.MARK_PODS and Step.MARK_PODS in self._failures:
                 report = _held_for_unmarked_pods(report)
+            observed = self._observed(report)
         self._failures.keep_only(done)
         if done[-1] is not Step.WRITE_STATUS and Step.WRITE_STATUS not in self._failures:
             # Again, since the status must say whether the later steps worked.
-            await self._failures.attempt(Step.WRITE_STATUS, lambda: self._write_status(report))
-        await self._announce(report)
+            await self._failures.attempt(Step.WRITE_STATUS, partial(self._write_status, report, self._observed(report)))
+        await self._announce(report, observed.hpa.problem)
 
     async def report_failure(self, error: Exception) -> None:
         """For a turn that ended in a fault of ours."""
@@ -100,32 +102,29 @@ class ClusterWorkload:
             failures=self._failures.current(),
         )
 
-    async def _carry_out(self, step: Step, report: Report) -> None:
+    async def _carry_out(self, step: Step, report: Report, observed: Observed) -> None:
         match step:
             case Step.WRITE_HPA:
                 await self._hpa.write(report.decision.replicas)
             case Step.MARK_PODS:
                 await self._target.pods.mark(report.decision.busy_pods)
             case Step.WRITE_STATUS:
-                await self._write_status(report)
+                await self._write_status(report, observed)
             case Step.REMOVE_HPA:
                 await self._hpa.remove()
             case Step.WRITE_SCALE:
                 await self._target.write(report.decision.replicas)
 
-    async def _write_status(self, report: Report) -> None:
-        status = self._status_of(report)
-        about_to_scale = Step.WRITE_SCALE in plan(self._observed(report), report.decision.replicas)
+    async def _write_status(self, report: Report, observed: Observed) -> None:
+        verdict, before = scaling_verdict(observed), self._status.written
+        status = status_of(report, verdict, before, datetime.now(UTC), self._scaler.generation)
+        about_to_scale = Step.WRITE_SCALE in plan(observed, report.decision.replicas)
         try:
             await self._status.write_if_due(status, about_to_scale=about_to_scale)
         finally:  # not before, so that both replicas give the same count
             self._context.latest[self._scaler.key] = Latest(report, status)
 
-    def _status_of(self, report: Report) -> Status:
-        verdict, before = scaling_verdict(self._observed(report)), self._status.written
-        return status_of(report, verdict, before, datetime.now(UTC), self._scaler.generation)
-
-    async def _announce(self, report: Report) -> None:
+    async def _announce(self, report: Report, hpa_problem: str | None) -> None:
         desired, acting = report.decision.replicas, self._scale and not self._hands_off
         if self._scale and acting:
             by_hand = self._manual_scale.count_set_by_hand(self._scale, desired, report.sample.time)
@@ -133,7 +132,7 @@ class ClusterWorkload:
                 await self._events.scaled_by_hand(str(self._target), by_hand, desired)
         status, failures = self._context.latest[self._scaler.key].status, self._failures.current()
         await self._events.changes_in(status, with_count=bool(acting) and Step.WRITE_SCALE not in failures)
-        await self._events.setbacks(failures, self._hpa.state(desired).problem, self._target.pods.failure)
+        await self._events.setbacks(failures, hpa_problem, self._target.pods.failure)
 
 
 def _held_for_unmarked_pods(report: Report) -> Report:

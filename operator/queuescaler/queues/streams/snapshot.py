@@ -7,7 +7,6 @@ pipeline ends by repeating what it began with, and a difference marks the snapsh
 
 import bisect
 from collections import defaultdict
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from redis.asyncio import RedisCluster
@@ -30,8 +29,7 @@ class Window(NamedTuple):
     size: int
 
 
-@dataclass(frozen=True, slots=True)
-class Snapshot:
+class Snapshot(NamedTuple):
     now: float  # the server's clock, in seconds
     length: int
     added: int
@@ -101,6 +99,14 @@ async def ids_between(client: Client, stream: str, low: EntryId, high: EntryId, 
         reply = await request
     entries = parse.entries(reply, "XREVRANGE")
     return [entry.id for entry in entries], parse.largest(entries)
+
+
+async def first_after(client: Client, stream: str, cursor: EntryId) -> list[EntryId]:
+    """One id, or none if every later entry has been deleted."""
+    request = client.xrange(stream, f"({cursor}", count=1)
+    with explained("XRANGE"):
+        reply = await request
+    return [entry.id for entry in parse.entries(reply, "XRANGE")]
 
 
 async def pending_after(client: Client, stream: str, group: str, after: EntryId) -> list[Pending]:

@@ -6,7 +6,7 @@ from queuescaler.queues.redis.connections import Client
 from queuescaler.queues.streams import snapshot as snapshots
 from queuescaler.queues.streams.holders import Holders
 from queuescaler.queues.streams.snapshot import Snapshot, Window
-from queuescaler.queues.streams.waiting import Count, WaitingCounter, plain_count
+from queuescaler.queues.streams.waiting import Count, WaitingCounter
 from queuescaler.scaling.sample import Reading
 
 FINISHED_OF_A_CAREFUL_TRIM = 900  # entries left behind the cursor, as our library leaves them; a full stream has few
@@ -46,9 +46,8 @@ class StreamSampler:
 
     async def read(self, client: Client) -> Reading:
         snapshot = await self._snapshot(client)
-        if self._previous and _went_backwards(self._previous.snapshot, snapshot):
-            self.start_over()
         now = _Counted(snapshot, await self._counter.count(client, snapshot))
+        oldest_age = await self._oldest_age(client, snapshot) if now.count.waiting else None
         holdings = await self._holders.read(client, snapshot)
 
         before, self._previous = self._previous, now
@@ -62,7 +61,7 @@ class StreamSampler:
         return Reading(
             waiting=now.count.waiting,
             in_flight=snapshot.in_flight,
-            oldest_age=_oldest_age(snapshot) if now.count.waiting else None,
+            oldest_age=oldest_age,
             arrived=snapshot.added,
             completed=self._completed,
             lost=self._lost,
@@ -76,13 +75,27 @@ class StreamSampler:
 
     async def _snapshot(self, client: Client) -> Snapshot:
         """An empty queue, the usual case, takes one round trip."""
-        snapshot = await snapshots.take(client, self.stream, self.group)
-        while plain_count(snapshot) is None:
+        snapshot = await self._take(client)
+        while self._counter.needs_window(snapshot):
             window = Window(snapshot.cursor, self._counter.window_size(snapshot))
-            snapshot = await snapshots.take(client, self.stream, self.group, window)
+            snapshot = await self._take(client, window)
             if snapshot.cursor >= window.after:  # or else the group was rewound meanwhile
                 break
         return snapshot
+
+    async def _take(self, client: Client, window: Window | None = None) -> Snapshot:
+        snapshot = await snapshots.take(client, self.stream, self.group, window)
+        if self._previous and _went_backwards(self._previous.snapshot, snapshot):
+            self.start_over()
+        return snapshot
+
+    async def _oldest_age(self, client: Client, snapshot: Snapshot) -> float | None:
+        assert snapshot.first
+        if snapshot.first > snapshot.cursor:
+            return snapshot.first.age(snapshot.now)
+        waiting = snapshot.past_cursor or await snapshots.first_after(client, self.stream, snapshot.cursor)
+        # Workers that deleted them all between two round trips are so fast that the cursor's own age will do.
+        return min(waiting, default=snapshot.cursor).age(snapshot.now)
 
 
 def _went_backwards(before: Snapshot, after: Snapshot) -> bool:
@@ -90,12 +103,6 @@ def _went_backwards(before: Snapshot, after: Snapshot) -> bool:
     if after.added < before.added or after.removed < before.removed or after.cursor < before.cursor:
         return True
     return after.removed == before.removed and before.first not in (None, after.first)
-
-
-def _oldest_age(snapshot: Snapshot) -> float | None:
-    assert snapshot.first
-    # Workers that outran the whole tail between two round trips are so fast that the cursor's own age will do.
-    return min(snapshot.past_cursor, default=max(snapshot.first, snapshot.cursor)).age(snapshot.now)
 
 
 def _lost_between(before: _Counted, after: _Counted) -> int:

@@ -53,6 +53,11 @@ class WaitingCounter:
         self._scans, self._rested_at = 0, 0.0
         self._removed_when_marked: int | None = None
 
+    def needs_window(self, snapshot: Snapshot) -> bool:
+        """A glance that can't reach the stream's end would add nothing to a `lag` that is sound."""
+        lag_will_do = (snapshot.lag or 0) > GLANCE and not snapshot.torn and self._lag_is_sound(snapshot)
+        return plain_count(snapshot) is None and not lag_will_do
+
     def window_size(self, snapshot: Snapshot) -> int:
         self._budget.saw(0, snapshot.entry_bytes)
         # A window helps only if it can reach from one of the stream's ends to the cursor.
