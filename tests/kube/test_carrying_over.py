@@ -1,6 +1,7 @@
 """What a new loop starts from, after an edit, a pause or a failover."""
 
 import asyncio
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -17,7 +18,7 @@ from queuescaler.runtime.loop import Report
 from queuescaler.runtime.reporting import Key, Verdict, learned_from, status_of
 from queuescaler.scaling.decision import Decision, DownstreamLimit, Estimates, Reason
 from queuescaler.scaling.report.totals import Period, on_time_percent
-from queuescaler.scaling.sample import Fleet, Reading, Sample
+from queuescaler.scaling.sample import Fleet, Problem, Reading, Sample, Unknown
 from tests.support.kubeconfig import kubeconfig_to_nowhere
 
 KEY = Key("shop", "emails")
@@ -36,6 +37,17 @@ def stored_status():
 
 def test_a_status_holds_all_the_estimates():
     assert learned_from(Status.model_validate(stored_status()), NOW) == LEARNED
+
+
+def test_each_streams_hour_survives_a_takeover_while_redis_is_down():
+    learned = replace(LEARNED, hours_by_queue={("high", "workers"): LEARNED.last_hour})
+    sample = Sample(0, Unknown(Problem.REDIS_UNREACHABLE, ""), Fleet(13, 13))
+    report = Report(parse_spec(SPEC), sample, Decision(13, Reason.UNMEASURED, "", learned))
+
+    status = status_of(report, Verdict(True, "", ""), Status(), NOW, 1)
+
+    assert learned_from(status, NOW) == learned
+    assert status.streams[0].waiting is None
 
 
 @pytest.mark.parametrize(("minutes", "percent"), [(1, 99), (5, None), (60, None)])

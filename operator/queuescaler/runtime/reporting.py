@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from queuescaler.resource.durations import show
 from queuescaler.resource.spec import Spec
@@ -50,7 +50,7 @@ class Latest(NamedTuple):
 
 
 def timestamp(moment: datetime) -> str:
-    return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return moment.astimezone(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
 
 
 def learned_from(status: Status, now: datetime) -> Estimates:
@@ -79,7 +79,8 @@ def _last_hour(stored: list[PeriodStatus] | None, status: Status, now: datetime)
 def status_of(report: Report, scaling: Verdict, previous: Status, now: datetime, generation: int | None) -> Status:
     queue, decision, estimates = report.sample.queue, report.decision, report.decision.estimates
     stamp = timestamp(now)
-    status = Status(
+    return Status(
+        **(_figures(queue, report, now) if isinstance(queue, Reading) else {"streams": _accounts(estimates, now)}),
         desired_replicas=decision.replicas,
         current_replicas=report.sample.fleet.replicas,
         ready_replicas=report.sample.fleet.ready,
@@ -100,20 +101,20 @@ def status_of(report: Report, scaling: Verdict, previous: Status, now: datetime,
             for kind, verdict in _verdicts(report, scaling)
         ],
     )
-    if isinstance(queue, Unknown):
-        return status
-    return status.model_copy(
-        update={
-            "waiting": queue.waiting,
-            "waiting_is_estimate": queue.estimated or None,
-            "in_flight": queue.in_flight,
-            "abandoned": decision.abandoned,
-            "oldest_age_seconds": _rounded(queue.longest_wait),
-            "oldest_age": None if queue.longest_wait is None else show(queue.longest_wait),
-            "prefetched": queue.buffered or None,
-            "streams": list(_streams(queue, decision, now)) if _has_parts(queue, report.spec) else None,
-        }
-    )
+
+
+def _figures(queue: Reading, report: Report, now: datetime) -> dict[str, Any]:
+    longest_wait = queue.longest_wait
+    return {
+        "waiting": queue.waiting,
+        "waiting_is_estimate": queue.estimated or None,
+        "in_flight": queue.in_flight,
+        "abandoned": report.decision.abandoned,
+        "oldest_age_seconds": _rounded(longest_wait),
+        "oldest_age": None if longest_wait is None else show(longest_wait),
+        "prefetched": queue.buffered or None,
+        "streams": list(_streams(queue, report.decision, now)) if _has_parts(queue, report.spec) else None,
+    }
 
 
 def _verdicts(report: Report, scaling: Verdict) -> Iterator[tuple[str, Verdict]]:
@@ -142,6 +143,9 @@ def _measuring(queue: Reading) -> Verdict:
 
 def _condition(kind: str, verdict: Verdict, before: Condition | None, stamp: str, generation: int | None) -> Condition:
     status = "Unknown" if verdict.holds is None else "True" if verdict.holds else "False"
+    now = status, verdict.reason, verdict.message, generation
+    if before and (before.status, before.reason, before.message, before.observed_generation) == now:
+        return before
     return Condition(
         type=kind,
         status=status,
@@ -174,6 +178,15 @@ def _streams(queue: Reading, decision: Decision, now: datetime) -> Iterator[Stre
             pressure=_pressure(pressure) if pressure else None,
             problem=problem,
         )
+
+
+def _accounts(estimates: Estimates, now: datetime) -> list[StreamStatus] | None:
+    """With no reading, these must still outlive a failover."""
+    return [
+        StreamStatus(name=name, group=group, last_hour=[_period(period, now) for period in hour])
+        for (name, group), hour in estimates.hours_by_queue.items()
+        if hour
+    ] or None
 
 
 def _period(period: Period, now: datetime) -> PeriodStatus:

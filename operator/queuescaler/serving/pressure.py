@@ -38,7 +38,9 @@ def route(status_of: StatusOf, guard: Guard | None) -> web.RouteDef:
         if guard:
             await guard(request, key)
         status = await current_status(status_of, key)
-        told = _of_one_queue(status, request.query["stream"]) if "stream" in request.query else status.pressure
+        told = status.pressure
+        if told and "stream" in request.query:
+            told = _of_one_queue(status, request.query["stream"])
         if told is None:
             raise RefusalError(HTTPStatus.SERVICE_UNAVAILABLE, f"the queue of {key} is not being measured")
         return web.json_response(told.model_dump(by_alias=True) | {"desiredReplicas": status.desired_replicas})
