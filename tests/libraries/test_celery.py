@@ -135,6 +135,58 @@ async def test_an_eta_task_arrives_when_it_is_due_in_a_list_or_in_a_worker(broke
     assert 580 < reading.upcoming[0].seconds <= 600
 
 
+@pytest.mark.parametrize("count", [1, 50])
+async def test_a_task_sent_with_an_eta_in_the_past_has_waited_only_since_it_was_sent(broker, count):
+    app, reader, began = broker.app(), broker.reader(), time.time()
+    await reader.read(broker.client)
+    send(app, count, countdown=-3600)
+
+    readings = [await reader.read(broker.client) for _ in range(3)]
+
+    assert {each.waiting for each in readings} == {count}
+    assert max(each.oldest_age for each in readings) <= time.time() - began
+
+
+async def test_tasks_that_overtake_a_backlog_unseen_may_be_its_own_queues(broker):
+    app, reader = broker.app(), broker.reader("mail", "idle")
+    await reader.read(broker.client)
+    await broker.listening()
+    broker.beat(app, "celery@a", processed=0)
+    send(app, 100, queue="mail", priority=9)
+    send(app, 1, queue="mail", priority=0)
+    await reader.read(broker.client)
+    broker.server.client.delete("mail")
+    await reader.read(broker.client)
+
+    broker.beat(app, "celery@a", processed=51)
+    reading = await broker.read_until(reader, lambda reading: reading.completed == 51)
+
+    assert [share.reading.completed for share in reading.shares] == pytest.approx([51, 0], abs=1)
+
+
+async def test_another_apps_tasks_that_fill_the_window_are_mentioned_and_keep_no_pod(broker, monkeypatch):
+    monkeypatch.setattr("queuescaler.queues.celery.unacked.WINDOW", 4)
+    app = broker.app()
+    send(app, 5, queue="theirs")
+    broker.prefetch(app, 5, "theirs")
+
+    reading = await broker.reader().read(broker.client)
+
+    assert (reading.estimated, reasons(reading)["TasksUnseen"]) == (True, Effect.NONE)
+
+
+async def test_a_subscription_that_never_gets_through_does_not_hold_the_fleet_for_ever(broker, monkeypatch):
+    async def dropped(*_):  # as by a proxy that has no pub/sub
+        raise ConnectionError
+
+    monkeypatch.setattr("queuescaler.queues.celery.subscription.Subscription._listen", dropped)
+    monkeypatch.setattr("queuescaler.queues.celery.subscription.RETRY_SECONDS", 0.01)
+
+    reading = await broker.read_until(broker.reader(), lambda reading: "Listening" not in reasons(reading))
+
+    assert reasons(reading)["NoHeartbeats"] is Effect.KEEPS_ONE_POD
+
+
 async def test_far_etas_never_count_as_waiting_while_they_are_read_or_put_back(broker):
     app, reader = broker.app(), broker.reader()
     send(app, 400, countdown=86400)
@@ -283,13 +335,26 @@ async def test_large_messages_are_read_less_often(broker):
     [
         ("celery@mail-7d4b9c6f5-x2x4z", True),
         ("w1@mail-0.mail.shop.svc.cluster.local", True),
+        ("celery@mail-x2x4z", True),
         ("celery@mail-slow-0", False),
+        ("celery@mail-slow-x2x4z", False),
         ("celery@email-0", False),
     ],
 )
 def test_node_names(node, is_ours):
     assert bool(our_nodes(None, "mail-").fullmatch(node)) is is_ours
     assert bool(our_nodes("w1@*", "mail-").fullmatch(node)) is node.startswith("w1")
+
+
+@pytest.mark.parametrize("length", range(40, 56))
+def test_a_long_name_that_kubernetes_cuts_short_does_not_take_in_a_sibling(length):
+    def node_of(deployment):
+        return f"celery@{f'{deployment}-7d4b9c6f55-'[:58]}x2x4z"
+
+    ours = our_nodes(None, f"{'m' * length}-")
+
+    assert ours.fullmatch(node_of("m" * length))
+    assert not ours.fullmatch(node_of(f"{'m' * length}-eu"))
 
 
 def test_a_purge_is_no_completion_and_hides_no_later_arrival():

@@ -4,7 +4,8 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from queuescaler.queues.redis.connections import Client
-from queuescaler.queues.redis.errors import explain, explained
+from queuescaler.queues.redis.errors import explained
+from queuescaler.queues.redis.pipeline import send
 from queuescaler.queues.redis.replies import expect, pair
 from queuescaler.scaling.sample import Problem, UnmeasurableError, Upcoming
 
@@ -37,13 +38,8 @@ async def read_delayed(client: Client, key: str, now: float, scores_per_second: 
     if not due_in <= _HORIZONS[-1]:
         return DelayedJobs(any_at_all=True)
 
-    batch: Any = client.pipeline(transaction=False)
-    for horizon in _HORIZONS:
-        batch.zcount(key, "-inf", (now + horizon) * scores_per_second)
-    with explained("ZCOUNT"):
-        replies = await batch.execute(raise_on_error=False)
-    if refusal := next((reply for reply in replies if isinstance(reply, Exception)), None):
-        raise explain(refusal, "ZCOUNT")
+    scores = ((now + horizon) * scores_per_second for horizon in _HORIZONS)
+    replies = await send(client, [("ZCOUNT", key, "-inf", score) for score in scores])
     counts = [expect(reply, int) for reply in replies]
     upcoming = (
         Upcoming(max(0, start, due_in), later - sooner)

@@ -5,11 +5,10 @@ import math
 import re
 import time
 from collections.abc import Sequence
-from typing import Any
 
 from queuescaler.queues.reader import Reader
 from queuescaler.queues.redis.connections import Client
-from queuescaler.queues.redis.errors import explained
+from queuescaler.queues.redis.pipeline import exchange
 from queuescaler.scaling.sample import Problem, Reading, UnmeasurableError
 
 LOOK_AGAIN_AFTER = 60.0  # seconds
@@ -70,11 +69,7 @@ class Recognising:
 
     async def _look(self, client: Client) -> str:
         signs = [(name, *sign) for name in self._names for sign in _signs(name) if sign[:2] != (self._kind, name)]
-        batch: Any = client.pipeline(transaction=False)
-        for *_, key, _ in signs:
-            batch.type(key)
-        with explained("TYPE"):
-            types = await batch.execute(raise_on_error=False)
+        types = await exchange(client, [("TYPE", key) for *_, key, _ in signs])
         for (name, kind, queue, _, expected), found in zip(signs, types, strict=True):
             if found == expected:
                 return f" {name!r} looks like {_ADVICE[kind].format(queue=queue)}."

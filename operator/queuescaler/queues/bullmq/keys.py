@@ -8,6 +8,7 @@ from redis.asyncio import RedisCluster
 
 from queuescaler.queues.redis.connections import Client
 from queuescaler.queues.redis.errors import explain, explained
+from queuescaler.queues.redis.pipeline import exchange
 from queuescaler.queues.redis.replies import expect, malformed, optional, pair
 from queuescaler.scaling.sample import Problem, UnmeasurableError
 
@@ -32,19 +33,14 @@ class Keys:
 
     async def read(self, commands: Sequence[Command]) -> list[Any]:
         """In one pipeline, which Redis runs without a break if it arrives in one piece."""
-        if not commands:
-            return []
-        batch: Any = self.client.pipeline(transaction=False)
-        for name, end, *arguments in commands:
-            batch.execute_command(
-                name, self.start.encode() + (end.encode() if isinstance(end, str) else end), *arguments
-            )
-        with explained(commands[0][0]):
-            replies: list[Any] = await batch.execute(raise_on_error=False)
+        replies = await exchange(self.client, [(name, self._key(end), *rest) for name, end, *rest in commands])
         for (name, end, *_), reply in zip(commands, replies, strict=True):
             if isinstance(reply, Exception):
                 raise self.wrong_type(end) if "WRONGTYPE" in str(reply) else explain(reply, name)
         return replies
+
+    def _key(self, end: str | bytes) -> bytes:
+        return self.start.encode() + (end.encode() if isinstance(end, str) else end)
 
     def wrong_type(self, end: str | bytes) -> UnmeasurableError:
         key = f"The key {self.start + end!r}" if isinstance(end, str) else f"A job's key under {self.start!r}"

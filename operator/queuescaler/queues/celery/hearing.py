@@ -56,6 +56,8 @@ class Hearing:
     def doubt(self, now: float) -> Remark | None:
         if self._subscription and self._subscription.refused:
             return remarks.REFUSED
+        if self._subscription and self._subscription.keeps_failing:
+            return remarks.UNANSWERED
         if self._listening:
             return remarks.LISTENING
         if self._taken_unheard_at > self.workers.heard_at:

@@ -4,13 +4,15 @@ Tasks with an ETA lie among the others, and only reading them tells them apart. 
 stays the same while it is in the list, so that none has to be read twice.
 """
 
+import math
 from typing import Any
 
 from redis.asyncio import Redis
 
 from queuescaler.queues.celery.budget import Budget
-from queuescaler.queues.celery.commands import Command, send, strings
+from queuescaler.queues.celery.commands import send, strings
 from queuescaler.queues.celery.messages import eta_of, fingerprint
+from queuescaler.queues.redis.pipeline import Command
 from queuescaler.queues.redis.replies import expect, malformed
 
 FIRST_BATCH = 8  # messages
@@ -29,6 +31,9 @@ class TaskList:
         self._unread: list[range] = []
         self._delayed_share = 0.0  # of the last batch, which stands for those that are unread
         self._peek = FIRST_BATCH
+        self._read_at = -math.inf
+        self._sent_after = -math.inf  # of the tasks that are yet to be read
+        self.in_use = False  # it has been seen to hold a task
         self.taken = 0  # due tasks that evidently left since the last reading
         self.exact = False  # no others left
 
@@ -50,6 +55,10 @@ class TaskList:
         length = expect(replies[0], int)
         if not 0 <= length < 2**53:
             raise malformed()
+        self.in_use |= length > 0
+        if not self._unread:
+            self._sent_after = self._read_at
+        self._read_at = now
         if len(replies) == 1:  # no bytes to spare, so the length must do
             self.taken, self.exact = max(0, self.length - length), False
             self._move(max(0, length - self.length), length)
@@ -121,9 +130,10 @@ class TaskList:
             self._etas = {at: eta for at, eta in self._etas.items() if at >= after.start}
 
     def _note(self, messages: list[bytes], now: float) -> None:
-        """They are the newest of the last unread stretch, newest first."""
+        """They are the newest of the last unread stretch, newest first. None was due before it was sent."""
         stretch = self._unread.pop()
-        etas = {at: eta for at, each in zip(reversed(stretch), messages, strict=False) if (eta := eta_of(each))}
+        found = zip(reversed(stretch), map(eta_of, messages), strict=False)
+        etas = {at: max(eta, self._sent_after) for at, eta in found if eta}
         self._etas |= etas
         self._delayed_share = sum(eta > now for eta in etas.values()) / max(1, len(messages))
         if etas and len(self._etas) < MAX_ETAS and len(stretch) > len(messages):

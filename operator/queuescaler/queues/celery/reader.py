@@ -15,7 +15,7 @@ from redis.asyncio import Redis
 
 from queuescaler.queues.celery import remarks
 from queuescaler.queues.celery.budget import Budget
-from queuescaler.queues.celery.commands import NO_CLUSTER, Command, send
+from queuescaler.queues.celery.commands import NO_CLUSTER, send
 from queuescaler.queues.celery.hearing import Hearing
 from queuescaler.queues.celery.keys import Keys
 from queuescaler.queues.celery.ledger import Account, Ledger, Seen
@@ -27,6 +27,7 @@ from queuescaler.queues.celery.upcoming import upcoming
 from queuescaler.queues.celery.workers import Worker
 from queuescaler.queues.reader import never_seen
 from queuescaler.queues.redis.connections import Client
+from queuescaler.queues.redis.pipeline import Command
 from queuescaler.queues.redis.replies import expect, pair
 from queuescaler.queues.total import total_of
 from queuescaler.resource.celery import Celery
@@ -160,14 +161,15 @@ class CeleryReader:
             present=listed + taken,
             waiting=listed + sum(each.queue == name for each in prefetched),
             left=left + max(0, passed),
-            exact=any(each.exact for each in lists),
+            # Workers take from the first list that has a task, so a backlog in a later one proves nothing.
+            exact=next((each.exact for each in lists if each.in_use), False),
         )
 
     def _left_out(self, active: int) -> Iterator[Remark]:
         if (stranded := len(self._overtaken.tags) - (active if self._acks_late else 0)) > 0:
             yield remarks.stranded(stranded)
-        if self._unacked.overflows and self._unacked.ours:
-            yield remarks.TOO_MANY
+        if self._unacked.overflows:
+            yield remarks.TOO_MANY if self._unacked.ours else remarks.TOO_MANY_OF_OTHERS
 
 
 def _deal(rows: list[Held], accounts: Sequence[Account]) -> Iterator[tuple[Held, ...]]:

@@ -6,11 +6,8 @@ from queuescaler.scaling.sample import Effect, Remark
 
 _BLIND = "Running tasks are unknown, and rates are only what the backlog shows. One pod stays."
 
-LISTENING = Remark(
-    "Listening",
-    "Running tasks are unknown until each worker has sent a heartbeat. If this lasts, SUBSCRIBE does not get through.",
-    Effect.HOLDS,
-)
+LISTENING = Remark("Listening", "Running tasks are unknown until each worker has sent a heartbeat.", Effect.HOLDS)
+UNANSWERED = Remark("NoHeartbeats", f"SUBSCRIBE to Celery's heartbeats gets no answer. {_BLIND}", Effect.KEEPS_ONE_POD)
 REFUSED = Remark(
     "NoHeartbeats", f"Redis does not let this user SUBSCRIBE to Celery's heartbeats. {_BLIND}", Effect.KEEPS_ONE_POD
 )
@@ -32,6 +29,10 @@ TOO_MANY = Remark(
     "TasksUnseen",
     f"Workers hold over {WINDOW} tasks, and only the newest are read. One pod stays, in case others fall due.",
     Effect.KEEPS_ONE_POD,
+)
+# Ours may hold older ones, but a worker that stops puts them back in their list, where they are seen.
+TOO_MANY_OF_OTHERS = Remark(
+    "TasksUnseen", f"Other apps' workers hold over {WINDOW} tasks, which may hide some that ours have prefetched."
 )
 SILENT = Remark(
     "WorkerSilent",

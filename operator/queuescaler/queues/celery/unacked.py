@@ -10,9 +10,10 @@ from typing import NamedTuple
 from redis.asyncio import Redis
 
 from queuescaler.queues.celery.budget import Budget
-from queuescaler.queues.celery.commands import Command, send, strings
+from queuescaler.queues.celery.commands import send, strings
 from queuescaler.queues.celery.keys import Keys
 from queuescaler.queues.celery.messages import Route, delivery_of
+from queuescaler.queues.redis.pipeline import Command
 from queuescaler.queues.redis.replies import expect, malformed, optional
 
 WINDOW = 4096  # the newest entries; older ones are not looked at

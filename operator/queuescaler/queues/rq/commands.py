@@ -2,37 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from typing import Any
 
+from queuescaler.queues.redis import pipeline
 from queuescaler.queues.redis.connections import Client
-from queuescaler.queues.redis.errors import explain, explained
+from queuescaler.queues.redis.pipeline import Command, expected_type
 from queuescaler.queues.redis.replies import expect, malformed, optional
 from queuescaler.scaling.sample import Problem, UnmeasurableError
 
-Command = tuple[str, str | bytes, *tuple[str | float, ...]]  # its name, its key, and the rest
-
-_TYPE_READ_BY = {"H": "hash", "L": "list", "S": "set", "Z": "sorted set"}
-
 
 async def send(client: Client, commands: Sequence[Command]) -> Iterator[object]:
-    if not commands:
-        return iter(())
-    batch: Any = client.pipeline(transaction=False)
-    for command in commands:
-        batch.execute_command(*command)
-    with explained(commands[0][0]):
-        replies: list[object] = await batch.execute(raise_on_error=False)
-    for (name, key, *_), reply in zip(commands, replies, strict=True):
-        if isinstance(reply, Exception):
-            raise _refusal(reply, name, key)
-    return iter(replies)
+    return iter(await pipeline.send(client, commands, _wrong_type))
 
 
-def _refusal(error: Exception, command: str, key: str | bytes) -> UnmeasurableError:
-    if "WRONGTYPE" not in str(error) or command[0] not in _TYPE_READ_BY:
-        return explain(error, command)
+def _wrong_type(command: Command, error: Exception) -> UnmeasurableError | None:
+    if not (kind := expected_type(command, error)):
+        return None
+    key = command[1]
     which = f"The key {key!r}" if isinstance(key, str) else "A job's or a worker's key"  # the server gave that name
-    return UnmeasurableError(Problem.WRONG_TYPE, f"{which} is not a {_TYPE_READ_BY[command[0]]}, as RQ's would be.")
+    return UnmeasurableError(Problem.WRONG_TYPE, f"{which} is not a {kind}, as RQ's would be.")
 
 
 def count(reply: object) -> int:

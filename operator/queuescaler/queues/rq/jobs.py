@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from queuescaler.queues.redis.connections import Client
-from queuescaler.queues.rq.commands import Command, age, fields, send
+from queuescaler.queues.redis.pipeline import Command
+from queuescaler.queues.rq.commands import age, fields, send
 from queuescaler.queues.rq.snapshot import Snapshot
 from queuescaler.scaling.sample import Held
 

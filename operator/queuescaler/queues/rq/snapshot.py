@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from queuescaler.queues.delayed import GRACE_SECONDS
 from queuescaler.queues.redis.connections import Client
-from queuescaler.queues.rq.commands import Command, age, count, fields, members, send
+from queuescaler.queues.redis.pipeline import Command
+from queuescaler.queues.rq.commands import age, count, fields, members, send
 
 MAX_WORKERS = 1000  # to read, and also the running jobs to list for each queue
 HEAD = 4  # waiting jobs whose age is read, since at_front puts new ones before the oldest
