@@ -1,7 +1,12 @@
 """Timelines in which some jobs are far longer than the rest, or than anything seen so far."""
 
+from dataclasses import replace
+
 import pytest
 
+from benchmarks.decisions import load
+from queuescaler.simulation.queue_scaler import QueueScaler
+from queuescaler.simulation.scenario import play
 from tests.support.timeline import MAX_LATE, MINUTES, Timeline
 
 
@@ -79,3 +84,11 @@ def test_a_very_first_job_that_hangs_does_not_stop_the_rest(seed):
 
     assert world.score.late == 0
     assert world.oldest_age < 5 * MINUTES
+
+
+def test_slots_that_long_jobs_take_are_not_held_against_growth_as_a_limit_downstream(seed):
+    scenario = load()["renewed-leases"]
+
+    score = play(replace(scenario, seed=scenario.seed + 1000 * seed), QueueScaler())
+
+    assert score.late <= MAX_LATE

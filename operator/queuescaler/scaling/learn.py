@@ -149,8 +149,10 @@ def _learn_limit(state: State, time: float, work: Work, *, stalled: bool, resume
     if resumed or pausing:
         pauses, done = pauses.learn(time, work._replace(pod_seconds=work.seconds * occupancy.working), resumed=resumed)
         experiment = experiment if pausing else experiment.without_sizes()
-    elif stalled or occupancy.caught > occupancy.working / 10:  # long jobs set the throughput, and not the size
+    elif stalled:
         return state._replace(experiment=experiment.without_sizes())
+    elif occupancy.caught > occupancy.working / 10:  # long jobs set the throughput, and not the size
+        return state._replace(experiment=experiment.spoiled())
     else:
         settles_at_once = job <= work.seconds / 2 and state.service.busy_time_is_visible(state.concurrency)
         settled = settles_at_once or time >= max(state.settling.filled_at, state.settling.drained_at)

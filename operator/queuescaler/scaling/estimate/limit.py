@@ -30,12 +30,17 @@ class Experiment(NamedTuple):
     limit_until: float = math.inf
     changed_at: float = 0.0  # when the limit last set a new size
     rate_before_probe: float | None = None  # of a pod, if the size was raised only to see
+    on_trial: bool = False  # the first step back has not confirmed the limit yet
 
     def at(self, time: float) -> "Experiment":
         return Experiment() if self.limit and time > self.limit_until else self
 
     def without_sizes(self) -> "Experiment":
         return self._replace(sizes=ThroughputBySize())
+
+    def spoiled(self) -> "Experiment":
+        """A step back that can't be judged is given up, since the same cause may have prompted it."""
+        return Experiment() if self.on_trial else self.without_sizes()
 
     def learn(self, tally: Tally, context: Context) -> "Experiment":
         sizes = self.sizes
@@ -62,8 +67,10 @@ class Experiment(NamedTuple):
         knee = _knee(max(throughput(latest), limit.throughput), limit.uncrowded_rate)
         if knee * SAME_SIZE < limit.replicas and not self.rate_before_probe:
             return self._resize(limit, knee, context.time)
-        # A finer step needs more evidence.
-        return self._adjust(limit, latest.rate, knee, context.time) if latest.seconds >= 3 * trial_seconds else self
+        confirmed = self._replace(on_trial=False)
+        if latest.seconds < 3 * trial_seconds:  # a finer step needs more evidence
+            return confirmed
+        return confirmed._adjust(limit, latest.rate, knee, context.time)
 
     def _adjust(self, limit: DownstreamLimit, rate: float, knee: int, time: float) -> "Experiment":
         more = max(limit.replicas + 1, round(SAME_SIZE * limit.replicas))
@@ -110,7 +117,7 @@ def _step_back(sizes: ThroughputBySize, context: Context) -> Experiment | None:
         return None
     limit = DownstreamLimit(replicas, round(pods(tried)), throughput(tried), max(smaller.rate, sizes.uncrowded.rate))
     lapses_at = context.time + 4 * patience(context.job)  # unless the step back confirms it
-    return Experiment(limit=limit, limit_until=lapses_at, changed_at=context.time)
+    return Experiment(limit=limit, limit_until=lapses_at, changed_at=context.time, on_trial=True)
 
 
 def _is_worth_trying_fewer(sizes: ThroughputBySize, context: Context) -> bool:
