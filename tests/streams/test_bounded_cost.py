@@ -33,6 +33,22 @@ async def test_binary_bodies_of_a_mebibyte(server, lag_is_nil):
     assert size < 11 * MIB
 
 
+async def test_once_lag_has_proved_right_a_backlog_costs_one_more_entry(server):
+    create(server.client)
+    now = server.client.time()[0]
+    for age in range(60, 0, -1):
+        server.client.xadd("jobs", {"body": bytes(10 * KIB)}, id=f"{1000 * (now - 100 * age)}-0")
+    work(server.client, 10)
+
+    async with sampling(server.url) as sampler:
+        await sampler.read()
+        work(server.client, 10)
+        reading, size = await measured(server, sampler)
+
+    assert (reading.waiting, reading.estimated, reading.oldest_age // 100) == (40, False, 40)
+    assert size < 4 * 10 * KIB  # XINFO STREAM brings the first and the last
+
+
 async def test_large_bodies_hidden_between_small_ones_are_fetched_only_once(server):
     create(server.client)
     add(server.client, 1)

@@ -42,10 +42,10 @@ def start(prepare, stack):
         """Measures one worker by itself, and then starts the loop."""
         run = await prepare(library, **stream_options)
         async with run.one_worker():
-            await eventually(run.has_a_reader, "a worker")
+            await eventually(run.readers, "a worker")
             run.capacity = await run.measure_capacity()
         await stack.enter_async_context(run.scaled())
-        await eventually(run.has_a_reader, "the first worker")
+        await eventually(run.readers, "the first worker")
         return run
 
     return start

@@ -46,11 +46,11 @@ class Run:
     def __init__(self, server, library, producer):
         self.client, self.library, self.reports, self._producer = server.client, library, [], producer
         self.sent, self.capacity = 0, None
-        self._command = [sys.executable, "-m", *library.command.split()]
+        self.command = [sys.executable, "-m", *library.command.split()]
 
     @asynccontextmanager
     async def one_worker(self, grace=GRACE):
-        worker = Worker("alone", self._command, grace)
+        worker = Worker("alone", self.command, grace)
         try:
             yield
         finally:
@@ -65,7 +65,7 @@ class Run:
         """Hands a new fleet to a loop that knows nothing yet."""
         name = self.library.name
         spec = parse_spec(MANIFESTS[name] | spec_changes)
-        async with self.sampling() as sampler, aclosing(Pool(name, self._command, grace, self.reports.append)) as pool:
+        async with self.sampling() as sampler, aclosing(Pool(name, self.command, grace, self.reports.append)) as pool:
             loop = asyncio.create_task(Loop(name, spec, sampler, pool, Estimates()).run())
             try:
                 await eventually(lambda: self.reports, "the first decision")
@@ -100,8 +100,8 @@ class Run:
         begin = ends[0] + self.library.job / 2
         return sum(begin <= end < begin + 10 for end in ends) / 10
 
-    def has_a_reader(self):
-        return any("xreadgroup" in each["cmd"] for each in self.client.client_list())
+    def readers(self):
+        return sum("xreadgroup" in each["cmd"] for each in self.client.client_list())
 
     def print_history(self):
         for report in self.reports:

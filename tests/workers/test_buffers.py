@@ -32,7 +32,7 @@ async def queue_up(run, sampler, jobs):
 
 async def create_group(run):
     async with run.one_worker(grace=0):
-        await eventually(run.has_a_reader, "a worker")
+        await eventually(run.readers, "a worker")
 
 
 async def test_taskiq_with_one_slot_buffers_all_but_one(prepare):

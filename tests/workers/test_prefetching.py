@@ -59,7 +59,7 @@ async def test_taskiq_that_reads_one_at_a_time_is_on_time(prepare):
 async def test_stock_faststream_that_slows_down_in_a_spike(prepare):
     run = await prepare(FASTSTREAM)
     async with run.scaled(drainTime="30s", minReplicas=1):
-        await eventually(run.has_a_reader, "a worker")
+        await eventually(run.readers, "a worker")
         await run.offer(pods_worth=0.25, seconds=10)  # 1/s
         await run.offer(pods_worth=2.5, seconds=15)
         await run.offer(pods_worth=2.5, seconds=30, job=0.5)
