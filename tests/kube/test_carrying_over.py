@@ -15,7 +15,7 @@ from queuescaler.kube.reconcile.plan import MetricsApi
 from queuescaler.resource.spec import PAUSE_ANNOTATION, parse_spec
 from queuescaler.resource.status import Status
 from queuescaler.runtime.loop import Report
-from queuescaler.runtime.reporting import Key, Verdict, learned_from, status_of
+from queuescaler.runtime.reporting import Key, Verdict, learned_from, out_of_action, status_of
 from queuescaler.scaling.decision import Decision, DownstreamLimit, Estimates, Reason
 from queuescaler.scaling.report.totals import Period, on_time_percent
 from queuescaler.scaling.sample import Fleet, Problem, Reading, Sample, Unknown
@@ -48,6 +48,8 @@ def test_each_streams_hour_survives_a_takeover_while_redis_is_down():
 
     assert learned_from(status, NOW) == learned
     assert status.streams[0].waiting is None
+    after_an_error = out_of_action(Verdict(False, "OperatorError", ""), status, NOW, 1)
+    assert learned_from(after_an_error, NOW).hours_by_queue == learned.hours_by_queue
 
 
 @pytest.mark.parametrize(("minutes", "percent"), [(1, 99), (5, None), (60, None)])

@@ -180,11 +180,37 @@ async def test_a_subscription_that_never_gets_through_does_not_hold_the_fleet_fo
         raise ConnectionError
 
     monkeypatch.setattr("queuescaler.queues.celery.subscription.Subscription._listen", dropped)
-    monkeypatch.setattr("queuescaler.queues.celery.subscription.RETRY_SECONDS", 0.01)
 
     reading = await broker.read_until(broker.reader(), lambda reading: "Listening" not in reasons(reading))
 
     assert reasons(reading)["NoHeartbeats"] is Effect.KEEPS_ONE_POD
+
+
+async def test_a_subscription_that_failed_only_while_redis_was_down_wakes_no_fleet(broker, monkeypatch):
+    attempts = []
+
+    async def refused(*_):
+        attempts.append(1)
+        raise ConnectionError
+
+    monkeypatch.setattr("queuescaler.queues.celery.subscription.Subscription._listen", refused)
+    monkeypatch.setattr("queuescaler.queues.celery.subscription.RETRY_SECONDS", 0.001)
+    reader = broker.reader()
+    await reader.read(broker.client)
+    await eventually(lambda: len(attempts) > 20, "many attempts, with no reading between them")
+
+    assert reasons(await reader.read(broker.client))["Listening"] is Effect.HOLDS
+
+
+async def test_overdue_tasks_keep_their_age_when_the_list_has_to_be_read_again(broker):
+    app, reader = broker.app(), broker.reader()
+    send(app, 4, countdown=-3600)
+    taken = broker.server.client.rpop("celery")
+    await reader.read(broker.client)
+    broker.server.client.rpop("celery")
+    broker.server.client.rpush("celery", taken)
+
+    assert (await reader.read(broker.client)).oldest_age >= 3600
 
 
 async def test_far_etas_never_count_as_waiting_while_they_are_read_or_put_back(broker):

@@ -232,7 +232,9 @@ def out_of_action(verdict: Verdict, previous: Status, now: datetime, generation:
         "downstream_limit",
         "last_hour",
     )
+    accounts = [StreamStatus(name=s.name, group=s.group, last_hour=s.last_hour) for s in previous.streams or ()]
     return Status(
+        streams=[account for account in accounts if account.last_hour] or None,
         **{name: getattr(previous, name) for name in (*kept, "last_sample_time")},
         reason=verdict.reason,
         message=verdict.message,

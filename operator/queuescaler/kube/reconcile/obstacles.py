@@ -22,9 +22,9 @@ def of_pods(pods: Iterable[Object], now: float) -> str | None:
     return f"Pod {name}{others}: {cause}"[:LONGEST_MESSAGE]
 
 
-def crash_looping(pods: Iterable[Object], now: float) -> int:
-    """With no readiness probe, Kubernetes calls them ready between crashes."""
-    return sum(any(_crash_loops(each, now) for each in _containers(pod)) for pod in pods)
+def is_crash_looping(pod: Object, now: float) -> bool:
+    """With no readiness probe, Kubernetes calls it ready between crashes."""
+    return any(_crash_loops(container, now) for container in _containers(pod))
 
 
 def of_workload(status: Object) -> str | None:

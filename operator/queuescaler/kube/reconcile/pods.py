@@ -36,7 +36,7 @@ class Pods:
         """With no list, any pod may hold any job, so the count is lowered only when no job is at risk."""
         self.failure = failure
         self.obstacle: str | None = None
-        self.crash_looping = 0
+        self._any_crash_looping = False
         self.pods: tuple[Pod, ...] = ()
         self._removal = Removal.UNKNOWN
         self._earliest_start: float | None = None
@@ -49,12 +49,16 @@ class Pods:
             found = [pod async for page in pages for pod in page["items"]]
         found = [pod for pod in found if pod["status"].get("phase") not in ("Succeeded", "Failed")]
         self.failure, self.obstacle = None, obstacles.of_pods(found, listed_at)
-        self.crash_looping = obstacles.crash_looping(found, listed_at)
+        self._any_crash_looping = any(obstacles.is_crash_looping(pod, listed_at) for pod in found)
         # By length first, which puts a StatefulSet's in the order of their ordinals.
-        self.pods = tuple(sorted(map(_pod, found), key=lambda pod: (len(pod.name), pod.name)))
+        self.pods = tuple(sorted((_pod(pod, listed_at) for pod in found), key=lambda pod: (len(pod.name), pod.name)))
         self._removal = _removal(found)
         self._earliest_start = min([listed_at, *(start for pod in found for start in _container_starts(pod))])
         self._marked_busy = {pod["metadata"]["name"] for pod in found if _has_our_cost(pod)}
+
+    def truly_ready(self, reported: int) -> int:
+        """The workload's own count is fresher, but takes in pods that are between two crashes."""
+        return min(reported, sum(pod.ready for pod in self.pods)) if self._any_crash_looping else reported
 
     def are_marked(self, busy: Collection[str]) -> bool:
         return self.removal is not Removal.IDLE_FIRST or self._marked_busy == set(busy)
@@ -77,11 +81,12 @@ def _has_our_cost(pod: Object) -> bool:
     return any(f"f:{DELETION_COST}" in each["fieldsV1"].get("f:metadata", {}).get("f:annotations", ()) for each in ours)
 
 
-def _pod(found: Object) -> Pod:
+def _pod(found: Object, now: float) -> Pod:
     terminating = "deletionTimestamp" in found["metadata"]
     ready = any(each["type"] == "Ready" and each["status"] == "True" for each in found["status"].get("conditions", ()))
     grace = found["spec"]["terminationGracePeriodSeconds"]
-    return Pod(found["metadata"]["name"], ready and not terminating, terminating, grace)
+    at_work = ready and not terminating and not obstacles.is_crash_looping(found, now)
+    return Pod(found["metadata"]["name"], at_work, terminating, grace)
 
 
 def _container_starts(pod: Object) -> list[float]:

@@ -14,6 +14,7 @@ from queuescaler.queues.celery.workers import BEAT_SECONDS, Workers
 from queuescaler.scaling.sample import Remark
 
 ROUND_SECONDS = 1.25 * BEAT_SECONDS  # in which every worker is heard
+MAX_READINGS_UNSUBSCRIBED = 15  # and not seconds, which also pass while Redis is down
 
 
 class Hearing:
@@ -22,6 +23,7 @@ class Hearing:
         self._subscription: Subscription | None = None
         self._joined_at = math.inf
         self._taken_unheard_at = -math.inf
+        self._readings_unsubscribed = 0
         self.workers = Workers()
 
     @property
@@ -49,6 +51,10 @@ class Hearing:
         if subscription:
             await subscription.leave(self._hear)
 
+    def saw_redis_answer(self) -> None:
+        subscribed = self._subscription is not None and self._subscription.since < math.inf
+        self._readings_unsubscribed = 0 if subscribed else self._readings_unsubscribed + 1
+
     def saw_tasks_taken(self, now: float) -> None:
         if now - self.workers.heard_at > 2 * ROUND_SECONDS:
             self._taken_unheard_at = now
@@ -56,7 +62,7 @@ class Hearing:
     def doubt(self, now: float) -> Remark | None:
         if self._subscription and self._subscription.refused:
             return remarks.REFUSED
-        if self._subscription and self._subscription.keeps_failing:
+        if self._readings_unsubscribed > MAX_READINGS_UNSUBSCRIBED:
             return remarks.UNANSWERED
         if self._listening:
             return remarks.LISTENING

@@ -74,6 +74,8 @@ class TaskList:
         popped_early = sum(eta > now for at, eta in self._etas.items() if at < self._positions.start + popped)
         self.taken = 0 if self._unread else max(0, popped - popped_early)
         if pushed is None:
+            if not all_are_new:  # so some may be read again
+                self._sent_after = min([self._sent_after, *self._etas.values()])
             self._peek = 2 * max(FIRST_BATCH // 2, len(newest)) if self._positions else FIRST_BATCH
             self._positions, self._etas, self._unread, pushed = range(0), {}, [], length
         else:

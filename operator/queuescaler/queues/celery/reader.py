@@ -82,6 +82,7 @@ class CeleryReader:
         if self._ledger.follow(seen, self._hearing.workers.take_started(), active if workers else None, now):
             self._hearing.saw_tasks_taken(now)
 
+        self._hearing.saw_redis_answer()
         doubt = self._hearing.doubt(now)
         unsure = doubt not in (None, remarks.NEVER_HEARD) or self._unacked.has_guesses or self._unacked.overflows
         held = _deal([row for worker in workers for row in worker.held(now)], self._ledger.accounts)

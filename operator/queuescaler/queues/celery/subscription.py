@@ -18,7 +18,6 @@ from queuescaler.queues.celery.messages import Heartbeat, heartbeat_of
 
 QUIET_SECONDS = 5.0  # after which the server must show that it is still there
 RETRY_SECONDS = 0.5
-MAX_FAILURES = 6  # in a row, after which it is more than a restart
 RETRY_REFUSAL_SECONDS = 60.0  # since each refusal goes to Redis's ACL log
 
 Listener = Callable[[Heartbeat], None]
@@ -31,7 +30,6 @@ class Subscription:
         self._listeners: set[Listener] = set()
         self.since = math.inf  # by the monotonic clock; infinite while there is none
         self.refused = False
-        self._failures = 0
         self._task = asyncio.create_task(self._keep_up())
 
     @classmethod
@@ -41,10 +39,6 @@ class Subscription:
         _shared[pool, channels]._listeners.add(listener)
         return _shared[pool, channels]
 
-    @property
-    def keeps_failing(self) -> bool:
-        return self._failures >= MAX_FAILURES
-
     async def leave(self, listener: Listener) -> None:
         self._listeners.discard(listener)
         if not self._listeners:
@@ -53,6 +47,7 @@ class Subscription:
             await asyncio.wait([self._task])
 
     async def _keep_up(self) -> None:
+        failures = 0
         while self._listeners:
             connection = self.pool.connection_class(**self.pool.connection_kwargs)
             try:
@@ -60,12 +55,12 @@ class Subscription:
             except Exception as error:  # whatever listens on that port decides what the client raises
                 self.refused = isinstance(error, ResponseError)
             finally:
-                self._failures += self.since == math.inf
+                failures = failures + 1 if self.since == math.inf else 0
                 self.since = math.inf
                 with suppress(Exception):
                     await connection.disconnect(nowait=True)
             if self._listeners:  # or the client has swallowed our cancellation
-                pause = min(RETRY_SECONDS * self._failures, QUIET_SECONDS)
+                pause = min(RETRY_SECONDS * failures, QUIET_SECONDS)
                 await asyncio.sleep(RETRY_REFUSAL_SECONDS if self.refused else pause + RETRY_SECONDS / 5)
 
     async def _listen(self, connection: Any) -> None:
@@ -74,7 +69,7 @@ class Subscription:
             async with asyncio.timeout(QUIET_SECONDS):
                 await connection.send_command("SUBSCRIBE", *self._channels)
                 reply = await connection.read_response()
-            self.since, self.refused, self._failures = min(self.since, time.monotonic()), False, 0
+            self.since, self.refused = min(self.since, time.monotonic()), False
             while reply is not None and self._listeners:
                 kind, _, payload = reply
                 if kind == b"message" and (beat := heartbeat_of(payload)):

@@ -85,7 +85,8 @@ class Settling(NamedTuple):
     def follow_fleet(self, interval: Interval, before: int, after: int, job: float, *, visible: bool) -> "Settling":
         """Unless the pods' busy time is `visible`, new ones may not even read yet."""
         if after > GROWTH * before > 0:
-            return self._replace(filled_at=interval.end + max(job, 0 if visible else MIN_WINDOW_SECONDS))
+            filled_at = interval.end + max(job, 0 if visible else MIN_WINDOW_SECONDS)
+            return self._replace(filled_at=max(filled_at, self.reconnected_at))
         if after < before:
             return self._replace(drained_at=interval.end + 2 * job + interval.seconds / 2)
         return self
