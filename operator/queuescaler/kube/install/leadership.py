@@ -90,17 +90,23 @@ class Leadership:
         self.since = time.monotonic()
         async with asyncio.TaskGroup() as tasks:
             work = tasks.create_task(lead())
-            while True:
-                await asyncio.sleep(LOOK_EVERY)
-                if not self.leading:
-                    break
-                try:
-                    async with asyncio.timeout(self._deadline - time.monotonic()):
-                        await self._look()
-                except TimeoutError:
-                    self._failure = "the API server did not answer in time"
+            try:
+                await self._keep_renewing()
+            finally:  # at a shutdown too, so that answers come from the status before the loops' are dropped
+                self._deadline = -math.inf
             work.cancel()
         log.warning("no longer leading")
+
+    async def _keep_renewing(self) -> None:
+        while True:
+            await asyncio.sleep(LOOK_EVERY)
+            if not self.leading:
+                return
+            try:
+                async with asyncio.timeout(self._deadline - time.monotonic()):
+                    await self._look()
+            except TimeoutError:
+                self._failure = "the API server did not answer in time"
 
     async def _look(self) -> None:
         asked_at = time.monotonic()

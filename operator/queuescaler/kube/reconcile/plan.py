@@ -19,9 +19,9 @@ class Step(Enum):
     """In this order, so that the HPA is never held to bounds, or told a number, that would undo our write."""
 
     WRITE_HPA = auto()
+    REMOVE_HPA = auto()
     MARK_PODS = auto()
     WRITE_STATUS = auto()
-    REMOVE_HPA = auto()
     WRITE_SCALE = auto()
 
 
@@ -55,9 +55,9 @@ def plan(observed: Observed, desired: int) -> list[Step]:
     acting = scale is not None and observed.hands_off is None
     needed = {
         Step.WRITE_HPA: wants_hpa is True and hpa.needs_write,
+        Step.REMOVE_HPA: wants_hpa is False and hpa.exists,
         Step.MARK_PODS: acting and not observed.marks_stand,
         Step.WRITE_STATUS: True,
-        Step.REMOVE_HPA: wants_hpa is False and hpa.exists,
         Step.WRITE_SCALE: acting and scale is not None and _is_ours_to_write(observed, scale, desired),
     }
     return [step for step, is_needed in needed.items() if is_needed]

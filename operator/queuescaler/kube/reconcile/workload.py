@@ -43,7 +43,10 @@ class ClusterWorkload:
         self._excess_since: float | None = None
 
     async def observe(self, queue: Reading | Unknown) -> Fleet:
-        scale = self._scale = await self._target.read()
+        before, scale = self._scale, await self._target.read()
+        self._scale = scale
+        if before and scale and scale.replicas < before.replicas:  # the HPA is following, step by step
+            self._excess_since = None
         self._hands_off = reason_to_keep_hands_off(self._scaler, self._target, scale, self._context.cache)
         if scale is None:
             return Fleet(0, 0)

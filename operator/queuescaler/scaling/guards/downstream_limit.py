@@ -13,7 +13,8 @@ from queuescaler.scaling.inputs import Inputs
 def until_growth_has_paid(inputs: Inputs) -> Cap | None:
     """A fleet that is falling behind or speeding up may try one step more, which shows whether pods still help."""
     state, sizes = inputs.state, inputs.state.experiment.sizes
-    if state.experiment.limit or not sizes.is_crowded():
+    at_the_most = inputs.current >= inputs.settings.max_replicas  # which is then the reason to give
+    if state.experiment.limit or at_the_most or not sizes.is_crowded():
         return None
     latest, job = sizes.latest(), state.jobs.holding_time or 0
     judged = (latest.events >= TRIAL_JOBS and latest.seconds >= shortest_trial(job)) or latest.seconds > patience(job)
