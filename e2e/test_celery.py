@@ -15,7 +15,7 @@ PACKAGES = (
     "amqp billiard celery click click-didyoumean click-plugins click-repl kombu packaging prompt-toolkit "
     "python-dateutil typing-extensions tzdata tzlocal vine wcwidth"
 )
-TASKS, JOB, DRAIN_TIME = 100, 2, 60  # 100 s for one pod with its two slots
+TASKS, JOB, DRAIN_TIME = 150, 2, 90  # 150 s for one pod with its two slots; two slow starts in a row must fit
 
 
 def packages():

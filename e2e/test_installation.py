@@ -170,6 +170,7 @@ def test_turning_external_metrics_off_removes_our_apiservice_and_scales_with_no_
         release.install("externalMetrics.enabled=false")
 
         wait_for(lambda: len(release.pods()) == 2 and not release.apiservice(), "the APIService to go")
+        wait_for(lambda: not app.hpa(), "the HPA to go")
         check_that_it_scales_with_no_hpa(app)
     finally:
         release.uninstall("--no-hooks")

@@ -200,6 +200,7 @@ def test_the_target_and_the_hpa_may_come_change_and_go(app):
 
 def test_a_rolling_update_at_constant_load_leaves_no_drift(app):
     app.start_workers(3)
+    app.send(100)  # saturated pods give μ exactly, where half a minute of glimpses can be far out
     app.start_load(2.5 / JOB)
     app.apply_scaler()
     app.wait_until_settled(3, messages=200, at_most=6)  # it has the rate to learn first

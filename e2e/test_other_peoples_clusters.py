@@ -123,6 +123,6 @@ def test_a_watched_namespace_that_is_deleted_before_a_restart_harms_no_other(bar
 
         bare_app.wait_for_replicas(2)
         bare_app.wait_for_condition("Ready", "True")
-        assert "queuescaler_watches_failing 0.0" not in release.series()
+        assert "queuescaler_watches_failing 0.0" not in replicas.series(replicas.leader())
     finally:
         release.uninstall("--no-hooks")

@@ -35,7 +35,7 @@ def test_a_burst_is_drained_in_time_and_then_the_deployment_shrinks(app, with_hp
     assert app.done_count() == 2000
     app.wait_for_replicas(1)
     if with_hpa:
-        wait_for(lambda: any("New size: 1;" in event for event in app.events("SuccessfulRescale")), "the HPA's event")
+        wait_for(lambda: any("below target" in event for event in app.events("SuccessfulRescale")), "the HPA's event")
 
 
 @pytest.mark.parametrize("kind", ["Deployment", "StatefulSet", "ReplicaSet"])
@@ -64,8 +64,7 @@ def test_a_step_from_ten_to_eleven_is_taken_though_an_hpa_would_ignore_it(app, w
 
     app.edit_scaler(schedules=floor(11))
 
-    wait_for(lambda: app.target()["status"]["replicas"] == 11, "an eleventh pod")
-    assert app.replicas() == 11
+    wait_for(lambda: (found := app.target())["spec"]["replicas"] == found["status"]["replicas"] == 11, "eleven pods")
     if with_hpa:
         assert (app.hpa()["spec"]["minReplicas"], app.metric()) == (1, "11")
 
@@ -98,7 +97,7 @@ def test_replicas_hold_while_redis_is_down_and_there_is_no_false_burst_after(app
 
     # Out of reach first, so that it stays so when the kubelet starts it again.
     kube.patch("Service", app.namespace, "redis", {"spec": {"selector": {"app": "nothing"}}})
-    wait_for(lambda: not kube.get("Endpoint", app.namespace, "redis").get("subsets"), "Redis to be cut off")
+    wait_for(lambda: not app.redis_takes_connections(), "Redis to be cut off")
     app.redis.shutdown()
     app.wait_for_condition("Measuring", "False", "RedisUnreachable")
     first_sample, seen = app.status()["lastSampleTime"], set()

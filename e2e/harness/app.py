@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 from string import Template
@@ -52,6 +53,7 @@ class App:
                 break
         deployment["spec"]["template"]["spec"]["containers"][0]["command"] += ["--dbfilename", self.namespace]
         self.create(deployment)
+        self._redis_address = os.environ["NODE_ADDRESS"], port
         self.url = f"redis://{os.environ['NODE_ADDRESS']}:{port}"
         self.redis = redis.Redis.from_url(self.url, decode_responses=True, socket_connect_timeout=2)
         wait_for(self.redis_answers, "Redis")
@@ -68,6 +70,14 @@ class App:
             return self.redis.config_get("dbfilename") == {"dbfilename": self.namespace}
         except redis.RedisError:
             return False
+
+    def redis_takes_connections(self):
+        """Those that are open are left as they are."""
+        try:
+            socket.create_connection(self._redis_address, timeout=5).close()
+        except OSError:
+            return False
+        return True
 
     def start_workers(self, replicas=1, **options):
         self.create_workers(replicas, **options)

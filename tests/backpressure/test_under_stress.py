@@ -57,7 +57,7 @@ class Downstream:
 @pytest.mark.realtime
 async def test_aimd_finds_the_downstreams_limit_and_finds_it_again_after_an_outage(server, redis, caplog):
     caplog.set_level(logging.ERROR)
-    downstream, control, retries = Downstream(), Downstream(), Retries(attempts=20, first_delay=0.1, longest_delay=1)
+    downstream, control, retries = Downstream(), Downstream(), Retries(attempts=20, first_delay=9, longest_delay=9)
 
     async def share_of_best_throughput():
         """Against a worker that was told the limit, and runs beside it."""

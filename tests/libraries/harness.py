@@ -85,6 +85,7 @@ class Run:
     def __init__(self, server, library, producer):
         self.server, self.client, self.library, self._producer = server, server.client, library, producer
         self.sent, self.reports, self.readings = 0, [], []
+        self.between_samples = asyncio.Lock()
         self._loop = self._turning = self._sampler = self._pool = None
 
     def send(self, count, job=None, delay=0, queue=None):
@@ -141,7 +142,8 @@ class Run:
                 await asyncio.sleep(1)
             while True:
                 await asyncio.sleep(1)
-                self.readings.append(await sampler.read())
+                async with self.between_samples:
+                    self.readings.append(await sampler.read())
 
         async with aclosing(sampler_for(self.library.spec(queues).redis)) as sampler, asyncio.TaskGroup() as tasks:
             sampling = tasks.create_task(sample(sampler))

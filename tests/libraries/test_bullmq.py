@@ -107,12 +107,14 @@ async def test_no_data_crosses_the_network(bullmq, sampler, server):
 @pytest.mark.parametrize("oldest", [0, 1, 7, 2_000_000])
 async def test_the_oldest_job_may_have_any_priority(bullmq, sampler, oldest):
     others = "".join(add(2, priority=priority) for priority in (0, 1, 7, *range(10, 30), 2_000_000))
+    bullmq("")  # Node's start must not count towards the age
     bullmq(add(1, priority=oldest, timestamp=ago(100)) + others)
 
     assert (await sampler.read()).oldest_age == pytest.approx(100, abs=3)
 
 
 async def test_a_delayed_job_arrives_when_it_is_due_and_only_once(bullmq, sampler):
+    bullmq("")  # Node's start must not count towards the age
     bullmq(add(1, delay=3_600_000) + add(3, timestamp=ago(1000), delay=980_000))
     overdue = await sampler.read()
     bullmq("await take();")  # which moves all that are due to `wait`

@@ -132,6 +132,8 @@ async def test_each_queue_has_its_share_and_no_argument_is_in_a_reading(run, lib
         await run.until(lambda: run.readings and run.readings[-1].waiting == run.sent, "every job to be seen")
         before = await run.still_reading()
         async with run.workers(1, library.worker_for_two_queues):
+            async with run.between_samples:  # a task that Celery is just prefetching is in no key, for a millisecond
+                await run.until(lambda: run.done, "the first job")
             await run.finish()
             after = await run.still_reading()
 

@@ -19,6 +19,12 @@ def add_old(client, count, seconds, stream="jobs"):
     return arrived
 
 
+def take_at_once(client, count, consumer="worker", stream="jobs"):
+    """Redis 7.0 reads its clock for each entry, so on a busy machine one read could look like two."""
+    ids, (seconds, microseconds) = take(client, count, consumer, stream), client.time()
+    return client.xclaim(stream, "workers", consumer, 0, ids, time=1000 * seconds + microseconds // 1000, justid=True)
+
+
 async def work_in_turn(client, sampler, reads, at_a_time, more_than=0):
     """Until a buffer is found. `reads` has the ids of one read for each stream."""
     for step in range(40):
@@ -37,7 +43,7 @@ async def test_a_buffer_is_counted_whole_with_the_age_of_its_oldest_entry(any_se
     add_old(client, size, seconds=100)
     async with sampling(any_server.url) as sampler:
         await sampler.read()
-        ids = take(client, size)
+        ids = take_at_once(client, size)
         await sampler.read()
         reading = await work_in_turn(client, sampler, {"jobs": ids}, at_a_time=8)
 
@@ -53,7 +59,7 @@ async def test_buffers_are_summed_over_streams_and_the_age_is_the_oldest(server)
         add_old(client, 50, age, stream)
     async with sampling(server.url, streams=[{"name": stream} for stream in ages]) as sampler:
         await sampler.read()
-        reads = {stream: take(client, 50, stream=stream) for stream in ages}
+        reads = {stream: take_at_once(client, 50, stream=stream) for stream in ages}
         await sampler.read()
         reading = await work_in_turn(client, sampler, reads, at_a_time=1, more_than=50)
 
@@ -67,7 +73,7 @@ async def test_a_buffer_has_no_age_if_ids_are_counters(server):
         server.client.xadd("jobs", {"n": 1}, id=number)
     async with sampling(server.url) as sampler:
         await sampler.read()
-        ids = take(server.client, 50)
+        ids = take_at_once(server.client, 50)
         await sampler.read()
 
         assert (await work_in_turn(server.client, sampler, {"jobs": ids}, at_a_time=1)).buffered_age is None
@@ -78,9 +84,9 @@ async def test_entries_that_are_no_longer_listed_are_not_taken_for_acknowledged(
     add(server.client, 3000)
     async with sampling(server.url) as sampler:
         await sampler.read()
-        ids = take(server.client, 1000)
+        ids = take_at_once(server.client, 1000)
         await sampler.read()
-        take(server.client, 2000, "another")  # listed once, as the newest
+        take_at_once(server.client, 2000, "another")  # listed once, as the newest
         await sampler.read()
         reading = await work_in_turn(server.client, sampler, {"jobs": ids}, at_a_time=8)
 

@@ -25,7 +25,11 @@ async def primary_and_replica(*config):
             from_server, to_server = await asyncio.open_connection("127.0.0.1", pair.primary.port)
             await asyncio.gather(_copy(reader, to_server), _copy(from_server, writer))
 
+    def has_a_replica():
+        return old.client.info("replication").get("slave0", {}).get("state") == "online"
+
     async def fail_over():
+        await eventually(has_a_replica, "the replica, which a restart has cut off", every=0.01)
         old.client.execute_command("FAILOVER")
         await eventually(lambda: new.client.role()[0] == b"master", "the replica to take over", every=0.01)
         pair.primary = new
@@ -34,7 +38,7 @@ async def primary_and_replica(*config):
         RedisServer("repl-diskless-sync-delay 0", *config) as old,
         RedisServer(f"replicaof 127.0.0.1 {old.port}", *config) as new,
     ):
-        await eventually(lambda: old.client.info("replication").get("slave0", {}).get("state") == "online", "a replica")
+        await eventually(has_a_replica, "a replica")
         async with await asyncio.start_server(relay, "127.0.0.1") as listener:
             url = f"redis://127.0.0.1:{listener.sockets[0].getsockname()[1]}"
             pair = SimpleNamespace(url=url, primary=old, fail_over=fail_over)

@@ -11,7 +11,7 @@ from tests.workers.libraries import DOCKET, FASTSTREAM, TASKIQ
 pytestmark = pytest.mark.realtime
 
 INTERVAL = 1.0
-UNEQUAL = [2, 9, 1, 14, 4, 0.5, 6, 11, 3, 7]
+UNEQUAL = [5, 12, 4, 17, 7, 3.5, 9, 14, 6, 10]  # none so short that a late sample could miss the whole read
 
 
 async def sample_until(sampler, enough):
@@ -49,7 +49,8 @@ async def test_taskiq_with_one_slot_buffers_all_but_one(prepare):
     assert now - queued - 1 < reading.buffered_age < now - began
 
 
-async def test_faststream_buffers_more_than_can_be_listed(prepare):
+async def test_faststream_buffers_more_than_can_be_listed(prepare, monkeypatch):
+    monkeypatch.setattr("queuescaler.queues.streams.deliveries.SAME_READ", 0.2)  # Redis may be kept off a busy core
     run = await prepare(FASTSTREAM)
     await create_group(run)
     async with run.sampling() as sampler:

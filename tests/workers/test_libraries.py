@@ -37,7 +37,11 @@ async def test_the_rate_is_learned_a_burst_drains_on_time_and_the_replicas_come_
 async def test_a_worker_that_reads_the_whole_backlog_is_named_with_the_setting_to_change(start):
     run = await start(FASTSTREAM)
 
-    run.send(1000)
+    ((_, body),) = run.client.xrevrange("jobs", count=1)
+    burst = run.client.pipeline()  # at one instant, or on a slow machine it would be a rate
+    for _ in range(1000):
+        burst.xadd("jobs", body)
+    burst.execute()
     await eventually(lambda: run.last.alarm and run.last.alarm.trouble is Trouble.PREFETCHING, "the alarm")
 
     assert "max_records" in run.last.alarm.message
