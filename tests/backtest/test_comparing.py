@@ -146,6 +146,16 @@ def test_the_metric_is_chosen_as_keda_does(metadata, trigger):
     assert find_scaled_object([scaled_object(metadata)], "worker").model({}) == ScaledObject((trigger,))
 
 
+def test_a_list_trigger_scales_as_lag_count_does(backtest, arrive, against):
+    arrive(PEAK)
+    on_a_list = {"type": "redis", "metadata": {"listName": "celery", "listLength": LAG["lagCount"]}}
+
+    lists = backtest("--json", *against(scaled_object(triggers=[on_a_list])))
+    streams = backtest("--json", *against(scaled_object()))
+
+    assert lists.json == streams.json
+
+
 def test_the_workloads_own_scaled_object_is_read_and_what_is_left_out_is_named():
     down = {"stabilizationWindowSeconds": 0, "policies": [{"type": "Pods", "value": 1, "periodSeconds": 60}]}
     ours = scaled_object(scaleTargetRef={"name": "worker"}, pollingInterval=5, cooldownPeriod=0, minReplicaCount=2)

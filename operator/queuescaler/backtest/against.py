@@ -13,15 +13,15 @@ from queuescaler.simulation.scaled_object import Metric, ScaledObject, Trigger
 
 class Against(NamedTuple):
     spec: keda.ScaledObjectSpec
-    triggers: list[keda.StreamsTrigger]
+    triggers: list[keda.QueueTrigger]
     not_modelled: list[str]
 
     def model(self, shares: Mapping[str, float]) -> ScaledObject:
         """`shares` are each stream's part of the messages. Where they are not known, the streams count as equal."""
         spec, behavior = self.spec, self.spec.advanced.horizontal_pod_autoscaler_config.behavior
-        equal = 1 / len({trigger.metadata.stream for trigger in self.triggers})
+        equal = 1 / len({trigger.key for trigger in self.triggers})
         return ScaledObject(
-            tuple(_trigger(each, shares.get(each.metadata.stream, equal)) for each in self.triggers),
+            tuple(_trigger(each, shares.get(each.key, equal)) for each in self.triggers),
             spec.polling_interval,
             spec.cooldown_period,
             spec.min_replica_count,
@@ -44,9 +44,12 @@ class Against(NamedTuple):
             yield "For streamLength, the workers delete what they finish."
         if Metric.PENDING in metrics:
             yield "pendingEntriesCount sees only what pods hold: nothing with no pods, and more if yours prefetch."
+        if Metric.LIST in metrics:
+            yield "listLength sees every job that waits. A real one misses those that Celery has prefetched."
         if len(streams) > 1:
             yield "Each trigger sees its stream's overall share of the one backlog."
-        if others := sorted({trigger.metadata.stream for trigger in self.triggers} - set(streams)):
+        named = {trigger.key for trigger in self.triggers if isinstance(trigger, keda.StreamsTrigger)}
+        if others := sorted(named - set(streams)):
             yield f"The manifest does not name {', '.join(map(repr, others))}; its own traffic is played in that place."
         if self.not_modelled:
             yield f"Not modelled: {', '.join(self.not_modelled)}."
@@ -61,9 +64,11 @@ def find_scaled_object(objects: Sequence[dict[str, Any]], target: str) -> Agains
     if len(chosen) != 1:
         raise BacktestError(f"{len(chosen)} of its {len(found)} ScaledObjects scale {target!r}; give a file with one")
     spec = keda.ScaledObjectSpec.model_validate(chosen[0].get("spec"))
-    ours = [each for each in spec.triggers if str(each.get("type")).endswith("-streams")]
+    ours = [each for each in spec.triggers if str(each.get("type")) in keda.TRIGGERS]
     if not ours:
-        raise BacktestError("its ScaledObject has no Redis Streams trigger, and only those are modelled")
+        raise BacktestError(
+            "its ScaledObject has no Redis Streams trigger or Redis list trigger, and only those are modelled"
+        )
     not_modelled = [f"the {each.get('type')!r} trigger" for each in spec.triggers if each not in ours]
     annotations = _field(chosen[0], "metadata", "annotations")
     settings = {
@@ -74,7 +79,7 @@ def find_scaled_object(objects: Sequence[dict[str, Any]], target: str) -> Agains
         "the pause": isinstance(annotations, dict) and any("keda.sh/paused" in str(key) for key in annotations),
     }
     not_modelled += [name for name, is_set in settings.items() if is_set]
-    return Against(spec, [keda.StreamsTrigger.model_validate(each) for each in ours], not_modelled)
+    return Against(spec, [keda.TRIGGERS[each["type"]].model_validate(each) for each in ours], not_modelled)
 
 
 def _field(value: Any, *path: str) -> Any:
@@ -83,16 +88,18 @@ def _field(value: Any, *path: str) -> Any:
     return value
 
 
-def _trigger(trigger: keda.StreamsTrigger, share: float) -> Trigger:
-    """KEDA chooses the metric by whether there is a group, whichever thresholds are given."""
-    metadata = trigger.metadata
+def _trigger(trigger: keda.QueueTrigger, share: float) -> Trigger:
+    """For a stream, KEDA chooses the metric by whether there is a group, whichever thresholds are given."""
+    metadata, per_pod = trigger.metadata, trigger.metric_type == "AverageValue"
+    if isinstance(metadata, keda.ListMetadata):
+        return Trigger(Metric.LIST, metadata.list_length, metadata.activation_list_length, per_pod, share)
     if not metadata.consumer_group:
         metric, threshold = Metric.LENGTH, metadata.stream_length
     elif metadata.lag_count:
         metric, threshold = Metric.LAG, metadata.lag_count
     else:
         metric, threshold = Metric.PENDING, metadata.pending_entries_count
-    return Trigger(metric, threshold, metadata.activation_lag_count, trigger.metric_type == "AverageValue", share)
+    return Trigger(metric, threshold, metadata.activation_lag_count, per_pod, share)
 
 
 def _rules(given: keda.Rules, default: Rules) -> Rules:

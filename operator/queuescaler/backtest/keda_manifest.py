@@ -1,6 +1,6 @@
 """The parts of a KEDA ScaledObject that decide how it scales, with KEDA's defaults."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
@@ -62,6 +62,32 @@ class StreamsTrigger(_Model):
     type: Literal["redis-streams", "redis-cluster-streams", "redis-sentinel-streams"]
     metric_type: Literal["AverageValue", "Value"] = "AverageValue"
     metadata: StreamsMetadata
+
+    @property
+    def key(self) -> str:
+        return self.metadata.stream
+
+
+class ListMetadata(_Model):
+    list_name: str = ""
+    list_length: Positive = 5
+    activation_list_length: Count = 0
+
+
+class ListTrigger(_Model):
+    type: Literal["redis", "redis-cluster", "redis-sentinel"]
+    metric_type: Literal["AverageValue", "Value"] = "AverageValue"
+    metadata: ListMetadata
+
+    @property
+    def key(self) -> str:
+        return self.metadata.list_name
+
+
+QueueTrigger = StreamsTrigger | ListTrigger
+TRIGGERS: dict[str, type[QueueTrigger]] = {
+    name: kind for kind in (StreamsTrigger, ListTrigger) for name in get_args(kind.model_fields["type"].annotation)
+}
 
 
 class ScaledObjectSpec(_Model):

@@ -1,4 +1,4 @@
-"""A model of one KEDA ScaledObject with Redis Streams triggers. KEDA goes to and from zero; its HPA does the rest."""
+"""A model of one KEDA ScaledObject with Redis triggers. KEDA goes to and from zero; its HPA does the rest."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -15,6 +15,7 @@ class Metric(StrEnum):
     LAG = "lagCount"
     PENDING = "pendingEntriesCount"
     LENGTH = "streamLength"  # with workers that delete what they finish
+    LIST = "listLength"
 
 
 class Trigger(NamedTuple):
@@ -26,7 +27,7 @@ class Trigger(NamedTuple):
 
     def measure(self, stream: Stream) -> float:
         waiting = 0 if self.metric is Metric.PENDING else stream.lag
-        pending = 0 if self.metric is Metric.LAG else len(stream.pending)
+        pending = 0 if self.metric in (Metric.LAG, Metric.LIST) else len(stream.pending)
         return self.share * (waiting + pending)
 
     def wanted(self, world: World) -> float:
