@@ -64,11 +64,13 @@ async def test_a_pod_that_is_ready_only_between_crashes_does_not_count_as_ready(
     rig = Rig()
     state = {"running": {"startedAt": timestamp(datetime.now(UTC))}}
     rig.server.patch(rig.pod(3), {"status": pod(state, ended("Error", 3), restarts=2)["status"]})
-    rig.server.patch(rig.pod(2), {"status": {"conditions": [{"type": "Ready", "status": "False"}]}})
+    rig.server.patch(
+        rig.pod(2), {"status": {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}}
+    )
     rig.server.patch(rig.target, {"status": {"readyReplicas": 3}})
 
     async with rig.running():
         assert await within(30, lambda: rig.condition("KeepingUp")[1] == "PodsNotReady")
 
     assert rig.status["readyReplicas"] == 2
-    assert rig.condition("KeepingUp")[2].startswith("2 of 4 pods are ready. Pod worker-3: restarted 2 times")
+    assert rig.condition("KeepingUp")[2].startswith("2 of 4 pods are ready. Pod worker-2 (2 pods are in trouble)")

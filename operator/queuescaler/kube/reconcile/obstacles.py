@@ -22,6 +22,10 @@ def of_pods(pods: Iterable[Object], now: float) -> str | None:
     return f"Pod {name}{others}: {cause}"[:LONGEST_MESSAGE]
 
 
+def has_one(pod: Object, now: float) -> bool:
+    return any(_causes(pod, now))
+
+
 def is_crash_looping(pod: Object, now: float) -> bool:
     """With no readiness probe, Kubernetes calls it ready between crashes."""
     return any(_crash_loops(container, now) for container in _containers(pod))

@@ -36,7 +36,7 @@ class Pods:
         """With no list, any pod may hold any job, so the count is lowered only when no job is at risk."""
         self.failure = failure
         self.obstacle: str | None = None
-        self._any_crash_looping = False
+        self._any_crash_looping, self._in_trouble = False, 0
         self.pods: tuple[Pod, ...] = ()
         self._removal = Removal.UNKNOWN
         self._earliest_start: float | None = None
@@ -50,15 +50,16 @@ class Pods:
         found = [pod for pod in found if pod["status"].get("phase") not in ("Succeeded", "Failed")]
         self.failure, self.obstacle = None, obstacles.of_pods(found, listed_at)
         self._any_crash_looping = any(obstacles.is_crash_looping(pod, listed_at) for pod in found)
+        self._in_trouble = sum(obstacles.has_one(pod, listed_at) for pod in found)
         # By length first, which puts a StatefulSet's in the order of their ordinals.
         self.pods = tuple(sorted((_pod(pod, listed_at) for pod in found), key=lambda pod: (len(pod.name), pod.name)))
         self._removal = _removal(found)
         self._earliest_start = min([listed_at, *(start for pod in found for start in _container_starts(pod))])
         self._marked_busy = {pod["metadata"]["name"] for pod in found if _has_our_cost(pod)}
 
-    def truly_ready(self, reported: int) -> int:
-        """The workload's own count is fresher, but takes in pods that are between two crashes."""
-        return min(reported, sum(pod.ready for pod in self.pods)) if self._any_crash_looping else reported
+    def truly_ready(self, ready: int, existing: int) -> int:
+        """The workload's own counts are fresher than the list, but call a pod ready between two crashes."""
+        return min(ready, max(0, existing - self._in_trouble)) if self._any_crash_looping else ready
 
     def are_marked(self, busy: Collection[str]) -> bool:
         return self.removal is not Removal.IDLE_FIRST or self._marked_busy == set(busy)

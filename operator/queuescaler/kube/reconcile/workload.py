@@ -55,7 +55,7 @@ class ClusterWorkload:
         # A new identity tells the core that the count may have moved without it.
         pods, identity = self._target.pods, f"{scale.uid} {self._hands_off is None}"
         obstacle = ". ".join(each.rstrip(".") for each in (scale.obstacle, pods.obstacle) if each) or None
-        ready = pods.truly_ready(scale.ready)
+        ready = pods.truly_ready(scale.ready, scale.existing)
         return Fleet(scale.replicas, ready, pods.oldest_age, pods.pods, pods.removal, identity, obstacle)
 
     async def act(self, report: Report) -> None:
