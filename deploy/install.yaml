@@ -129,7 +129,7 @@ spec:
                     type: string
                   kind:
                     default: Deployment
-                    description: Any kind that has a /scale subresource.
+                    description: Deployment, StatefulSet, ReplicaSet, an Argo Rollout, or a kind in the chart's scalableResources.
                     maxLength: 63
                     pattern: ^[A-Z][A-Za-z0-9]*$
                     type: string
@@ -779,7 +779,8 @@ spec:
                       type: integer
                     uncounted:
                       type: integer
-                      description: 'Other messages, whose waits are not known: samples were missed, or ids are not times.'
+                      description: 'Others, whose waits are not known: samples were missed, ids are not times, or jobs overtook
+                        others.'
                   required:
                   - since
                   - started
@@ -825,7 +826,8 @@ spec:
                             type: integer
                           uncounted:
                             type: integer
-                            description: 'Other messages, whose waits are not known: samples were missed, or ids are not times.'
+                            description: 'Others, whose waits are not known: samples were missed, ids are not times, or jobs
+                              overtook others.'
                         required:
                         - since
                         - started

@@ -1,7 +1,7 @@
 """Long jobs, dead consumers and capped streams."""
 
 from e2e.harness import kube
-from e2e.harness.app import GROUP, PLAIN_WORKER, STREAM, WORKER
+from e2e.harness.app import GROUP, NEVER_SCHEDULED, PLAIN_WORKER, STREAM, WORKER
 from tests.support.waiting import wait_for
 
 
@@ -51,3 +51,13 @@ def test_a_trim_of_unread_messages_gives_a_condition_and_an_event(app):
 
     app.wait_for_condition("KeepingUp", "False", "MessagesLost")
     assert "30 messages" in wait_for(lambda: app.events("MessagesLost"), "the event")[0]
+
+
+def test_a_delayed_job_under_its_usual_key_wakes_a_pod_with_no_setting(app):
+    app.create_workers(0, **NEVER_SCHEDULED)
+    app.apply_scaler(minReplicas=0)
+    wait_for(lambda: app.status().get("reason") == "Asleep", "the fleet to sleep")
+
+    app.redis.zadd(f"{STREAM}__queue", {"job": 1000 * app.redis.time()[0]})  # as Symfony keeps them
+
+    app.wait_for_replicas(1)

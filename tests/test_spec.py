@@ -1,3 +1,5 @@
+import pytest
+
 from queuescaler.resource import crd
 from queuescaler.resource.spec import parse_spec
 from tests.support.bad_specs import REDIS
@@ -29,3 +31,13 @@ def test_kubectl_explain_has_something_to_say_on_every_field():
             yield from undescribed(field, f"{path}.{name}")
 
     assert list(undescribed(crd.root_schema(), "")) == [".apiVersion", ".kind", ".metadata"]
+
+
+@pytest.mark.parametrize("library", ["bullmq", "celery", "rq"])
+def test_a_librarys_queue_may_have_a_drain_time_of_its_own(library):
+    queues = [{"name": "high", "drainTime": "10s"}, {"name": "low"}]
+    redis = {"url": "redis://redis", library: {"queues": queues}}
+
+    spec = parse_spec({"scaleTargetRef": {"name": "a"}, "redis": redis, "drainTime": "10m", "maxReplicas": 9})
+
+    assert spec.drain_times() == {("high", ""): 10, ("low", ""): 600}

@@ -74,7 +74,7 @@ def reasons() -> str:
 ## Why a condition is false
 
 `Ready` is false when `Measuring` or `Scaling` is. `Scaling` is true with the reason `Advising`, `Paused`, or `Direct`
-(there is no HPA), in those states.
+(the operator writes the count itself, since there is no HPA or it is failing), in those states.
 
 {_table(("Condition", "Reason", "What to do"), steps)}"""
 

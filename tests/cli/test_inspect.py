@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests.support.command import queuescaler
 from tests.support.redis_server import free_port
 from tests.support.streams import add, create, take, work
@@ -32,3 +34,21 @@ def test_a_problem_has_exit_status_1_and_does_not_show_the_password():
         "problem": "RedisUnreachable",
         "message": "The connection to Redis was refused.",
     }
+
+
+@pytest.mark.parametrize(
+    ("library", "commands"),
+    [
+        ("bullmq", ["LPUSH shop:mail:wait 1", "SET shop:mail:id 1"]),
+        ("celery", ["LPUSH shopmail x"]),
+        ("rq", ["LPUSH shop:queue:mail 1", "SADD shop:queues shop:queue:mail"]),
+    ],
+)
+def test_a_librarys_queue_under_a_prefix_of_ones_own(server, monkeypatch, library, commands):
+    monkeypatch.setattr("queuescaler.queues.celery.hearing.ROUND_SECONDS", 0.01)  # there is no worker to wait for
+    for command in commands:
+        server.client.execute_command(*command.split())
+
+    result = queuescaler("inspect", server.url, "mail", "--library", library, "--prefix", "shop", "--json")
+
+    assert json.loads(result.stdout)["waiting"] == 1

@@ -59,11 +59,14 @@ class Library(NamedTuple):
     def page(self):
         return (DOCS / f"{self.name}.md").read_text()
 
-    def spec(self, queues=None, **changes):
-        """The page's first manifest, with times that suit a test."""
+    def manifest(self):
         blocks = re.findall(r"```yaml\n(.*?)```", self.page, re.DOTALL)
         documents = (document for block in blocks for document in yaml.safe_load_all(block))
-        fields = next(document["spec"] for document in documents if document["kind"] == "QueueScaler")
+        return next(document for document in documents if document["kind"] == "QueueScaler")
+
+    def spec(self, queues=None, **changes):
+        """The page's first manifest, with times that suit a test."""
+        fields = self.manifest()["spec"]
         options = fields["redis"][self.name]
         options["queues"] = [{"name": name} for name in queues or (queue["name"] for queue in options["queues"])]
         return parse_spec(fields | {"drainTime": f"{DRAIN_TIME}s", "minReplicas": 1} | changes)

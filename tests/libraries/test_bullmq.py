@@ -110,7 +110,8 @@ async def test_the_oldest_job_may_have_any_priority(bullmq, sampler, oldest):
     bullmq("")  # Node's start must not count towards the age
     bullmq(add(1, priority=oldest, timestamp=ago(100)) + others)
 
-    assert (await sampler.read()).oldest_age == pytest.approx(100, abs=3)
+    reading = await sampler.read()
+    assert (reading.oldest_age, reading.in_order) == (pytest.approx(100, abs=3), False)
 
 
 async def test_a_delayed_job_arrives_when_it_is_due_and_only_once(bullmq, sampler):

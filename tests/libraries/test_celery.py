@@ -100,7 +100,7 @@ async def test_every_priority_and_prefetched_tasks_wait_but_not_another_apps(bro
 
     reading = await reader.read(broker.client)
 
-    assert (reading.waiting, reading.buffered, reading.in_flight) == (8, 0, 0)
+    assert (reading.waiting, reading.buffered, reading.in_flight, reading.in_order) == (8, 0, 0, False)
     assert "s3cret" not in repr(reading)
 
 
@@ -211,6 +211,49 @@ async def test_overdue_tasks_keep_their_age_when_the_list_has_to_be_read_again(b
     broker.server.client.rpush("celery", taken)
 
     assert (await reader.read(broker.client)).oldest_age >= 3600
+
+
+async def test_more_etas_than_are_remembered_make_the_count_an_estimate(broker, monkeypatch):
+    monkeypatch.setattr("queuescaler.queues.celery.lists.MAX_ETAS", 10)
+    monkeypatch.setattr("queuescaler.queues.celery.hearing.ROUND_SECONDS", 0.01)
+    send(broker.app(), 30, countdown=86400)
+
+    reading = await broker.read_until(broker.reader(), lambda reading: "NoWorkerHeard" in reasons(reading))
+
+    assert (reading.waiting, reading.estimated, reasons(reading)["NoWorkerHeard"]) == (20, True, Effect.HOLDS)
+
+
+async def test_a_worker_that_falls_silent_holds_the_fleet(broker, monkeypatch):
+    monkeypatch.setattr("queuescaler.queues.celery.workers.SILENT_AFTER", 0.1)
+    monkeypatch.setattr("queuescaler.queues.celery.hearing.ROUND_SECONDS", 0.01)
+    reader = broker.reader()
+    await reader.read(broker.client)
+    await broker.listening()
+    broker.beat(broker.app(), "celery@a", processed=1, active=1)
+
+    reading = await broker.read_until(reader, lambda reading: "WorkerSilent" in reasons(reading))
+
+    assert reasons(reading)["WorkerSilent"] is Effect.HOLDS
+
+
+@pytest.mark.parametrize(
+    ("active", "reason", "effect"), [(1, "TasksPrefetched", Effect.NONE), (0, "TasksStranded", Effect.KEEPS_ONE_POD)]
+)
+async def test_tasks_that_an_idle_worker_cannot_reach_are_mentioned(broker, monkeypatch, active, reason, effect):
+    monkeypatch.setattr("queuescaler.queues.celery.reader.STUCK_AFTER", 0)
+    monkeypatch.setattr("queuescaler.queues.celery.overtaken.BEAT_SECONDS", 0)
+    app, reader = broker.app(), broker.reader()
+    send(app, 2)
+    broker.prefetch(app, 2)
+    await reader.read(broker.client)
+    await broker.listening()
+
+    def after_more_heartbeats(reading):
+        broker.beat(app, "celery@idle", processed=0)
+        broker.beat(app, "celery@other", processed=1, active=active)
+        return reason in reasons(reading)
+
+    assert reasons(await broker.read_until(reader, after_more_heartbeats))[reason] is effect
 
 
 async def test_far_etas_never_count_as_waiting_while_they_are_read_or_put_back(broker):

@@ -1,15 +1,22 @@
 """Every reader against its real library, with default settings. The longest tests come first."""
 
+import asyncio
+import json
 import math
+import os
+import sys
 from contextlib import aclosing
 from itertools import pairwise
+from subprocess import PIPE
+from types import SimpleNamespace
 
 import pytest
 
-from queuescaler.cli.environment import sampler_for
+from queuescaler.cli.environment import URL_VARIABLE, sampler_for
 from queuescaler.scaling.decision import Reason
 from queuescaler.scaling.sample import Reading
-from tests.libraries.harness import DRAIN_TIME, all_libraries
+from tests.libraries.harness import DIES_WITH_US, DRAIN_TIME, all_libraries
+from tests.support.local_run import running
 
 pytestmark = [
     pytest.mark.realtime,
@@ -100,11 +107,47 @@ async def test_a_long_job_survives_a_scale_down(run, library):
         await run.until(lambda: run.fleet.replicas == 1, "the replicas to come down")
 
     shrinking = [each.decision for each in meanwhile if each.decision.replicas < each.sample.fleet.replicas]
-    waited = any(each.decision.reason is Reason.WAITING_FOR_IDLE for each in meanwhile)
-    print(f"RESULT {library.name}: shrank during the job: {bool(shrinking)}; waited for it: {waited}")
     assert run.started == run.done == run.sent
-    assert shrinking or waited
+    assert shrinking, "the idle workers must go first"
     assert all(decision.busy_pods for decision in shrinking), "it survived only by chance"
+
+
+async def test_the_commands_follow_a_late_burst_from_zero_and_back(run, library, tmp_path):
+    spec = library.manifest()["spec"] | {"drainTime": "10s", "minReplicas": 0, "maxReplicas": 1, "interval": "1s"}
+    user, recording = SimpleNamespace(url=os.environ[URL_VARIABLE]), tmp_path / "samples.jsonl"
+    options = {"options": ("--record", recording.name), "scaleDown": {"delay": "2s"}}
+
+    def recorded():
+        return [json.loads(line) for line in recording.read_text().split("\n")[:-1]] if recording.exists() else []
+
+    async def command(*arguments):
+        program = await asyncio.create_subprocess_exec(sys.executable, "-m", "queuescaler", *arguments, stdout=PIPE)
+        output, _ = await program.communicate()
+        assert program.returncode == 0
+        return json.loads(output.splitlines()[-1] if arguments[0] == "replay" else output)
+
+    run.send(1)
+    async with run.workers(1):  # which makes the library's keys
+        await run.finish()
+    with running(tmp_path, user, *DIES_WITH_US, *library.worker, **spec, **options):
+        await run.until(lambda: len(recorded()) > 5, "the first samples")
+        run.send(round(24 * library.rate))
+        await run.finish()
+        await run.until(lambda: recorded()[-1]["replicas"] == 0, "the fleet to sleep")
+    manifest, waits = tmp_path / "scaler.yaml", run.waits[1:]
+    run.send(3)
+
+    replayed = await command("replay", "-f", manifest, recording)
+    played = await command("backtest", "-f", manifest, "--recording", recording, "--startup-time=2s", "--json")
+    inspected = await command("inspect", user.url, library.queues[0], "--library", library.name, "--json")
+
+    print(f"RESULT {library.name}: {replayed['late']} counted as late, and {sum(w > 10 for w in waits)} were")
+    assert recorded()[0]["replicas"] == 0
+    assert (replayed["started"], played["messages"]) == pytest.approx((len(waits),) * 2, abs=2)
+    # A wait can be out by a sample and a heartbeat, and by how long the burst took to send.
+    surely, perhaps = (sum(wait > 10 + error for wait in waits) for error in (4, -4))
+    assert 0 < surely - 2 <= replayed["late"] <= perhaps + 2
+    assert inspected["waiting"] == 3
 
 
 async def test_a_delayed_job_wakes_a_fleet_from_zero(run, library):

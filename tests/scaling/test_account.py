@@ -131,6 +131,15 @@ def test_missed_samples_give_unknown_until_they_are_an_hour_old(meanwhile):
     assert (by_time[160].knows_waits, by_time[162].knows_waits, by_time[3898].totals.uncounted) == (False, True, 600)
 
 
+@pytest.mark.parametrize(("seconds", "expected"), [(10, 100), (200, None)])
+def test_jobs_that_overtake_a_starved_one_are_not_called_late(seconds, expected):
+    samples = ((time, Reading(1, 0, time, 10 * time + 1, 10 * time, in_order=False)) for time in range(0, seconds, 2))
+
+    *_, last = decisions_on(*samples)
+
+    assert (percent(last), last.totals.late) == (expected, 0)
+
+
 def test_a_gap_too_short_to_hide_a_late_message_is_counted():
     *_, last = decisions_on(*flowing(0, 21), (22, Unknown(Problem.REDIS_UNREACHABLE, "")), *flowing(24, 31))
 

@@ -8,9 +8,11 @@ from docket import Docket
 from queuescaler.scaling.sample import Effect, Fleet, Problem, Sample
 from queuescaler.scaling.settings import Settings
 from tests.streams.test_connections import DOCUMENTED_ACL
+from tests.support.local_run import running
 from tests.support.redis_server import RedisServer
 from tests.support.streams import add, create, failure_of, sampling, secret, work
 from tests.support.timeline import decider
+from tests.support.waiting import wait_for
 
 DELAYED = [{"name": "jobs", "delayed": {"key": "later", "unit": "Seconds"}}]
 USUAL = {
@@ -69,8 +71,9 @@ async def test_a_wrong_unit_is_named(server, unit, per_second):
     assert "another unit" in str(await failure_of(sampling(server.url, streams=streams)))
 
 
-async def test_a_pattern_over_a_librarys_streams_keeps_a_pod_for_its_delayed_jobs(server):
-    async with sampling(server.url, may_sleep=True, streams=[{"pattern": "streaq:default:queues:*"}]) as sampler:
+@pytest.mark.parametrize("pattern", ["streaq:default:queues:*", "streaq:*"])
+async def test_a_pattern_over_a_librarys_streams_keeps_a_pod_for_its_delayed_jobs(server, pattern):
+    async with sampling(server.url, may_sleep=True, streams=[{"pattern": pattern}]) as sampler:
         remarks = {remark.reason: remark.effect for remark in (await sampler.read()).remarks}
 
     assert remarks == {"NoStreams": Effect.NONE, "DelayedJobsUnseen": Effect.KEEPS_ONE_POD}
@@ -129,3 +132,13 @@ async def test_a_user_who_may_read_only_the_stream_still_measures_it_and_strands
             (3, Effect.KEEPS_ONE_POD) if library else (3,)
         }
         assert sum(entry["count"] for entry in server.client.acl_log()) == 1
+
+
+def test_run_wakes_a_worker_for_an_overdue_job_with_no_setting(server, tmp_path):
+    stream, group, key, _ = USUAL["docket"]
+    create(server.client, stream, group)
+    schedule(server.client, key, -480)
+    redis = {"url": "redis://redis", "streams": [{"name": stream}], "group": group}
+
+    with running(tmp_path, server, "touch", "woken", redis=redis, minReplicas=0):
+        wait_for((tmp_path / "woken").exists, "a worker", timeout=60, every=0.1)

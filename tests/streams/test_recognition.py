@@ -1,5 +1,6 @@
 import pytest
 
+from queuescaler.scaling.sample import UnmeasurableError
 from tests.support.streams import failure_of, sampling
 
 
@@ -25,3 +26,16 @@ async def test_a_plain_list_is_not_guessed_at(server):
     server.client.lpush("jobs", "x")
 
     assert str(await failure_of(sampling(server.url))) == "The key 'jobs' is not a stream."
+
+
+@pytest.mark.parametrize("library", ["bullmq", "celery", "rq"])
+async def test_a_sidekiq_queue_under_another_library_is_named(server, library):
+    server.client.lpush("queue:mail", "x")
+
+    async with sampling(server.url, streams=None, group=None, **{library: {"queues": [{"name": "mail"}]}}) as sampler:
+        try:
+            said = " ".join(remark.message for remark in (await sampler.read()).remarks)
+        except UnmeasurableError as error:
+            said = str(error)
+
+    assert "'mail' looks like a Sidekiq queue" in said

@@ -104,7 +104,7 @@ def _on_time(status: Status) -> Iterator[tuple[str, str]]:
             f"{status.on_time_percent:g}%: of {several(started, 'message')} begun in the last hour, {late} late.",
         )
     elif uncounted := sum(each.uncounted or 0 for each in periods):
-        why = "since samples were missed or the stream's ids are not times"
+        why = "since samples were missed, the stream's ids are not times, or jobs overtook others"
         yield (
             "On time",
             f"Unknown: {uncounted} waits of the last hour can't be told, {why}. Of {started} others, {late} late.",

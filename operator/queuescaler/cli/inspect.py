@@ -20,11 +20,15 @@ class Library(StrEnum):
     RQ = "rq"
 
 
+_PREFIX_FIELDS = {Library.BULLMQ: "prefix", Library.CELERY: "globalKeyPrefix", Library.RQ: "keyPrefix"}
+
+
 def inspect(
     url: Annotated[str, typer.Argument(help="redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE], or rediss://...")],
     stream: Annotated[str, typer.Argument(help="The stream's key, or with --library the queue's name.")],
     group: Annotated[str | None, typer.Argument(help="The workers' consumer group. Only a stream has one.")] = None,
-    library: Annotated[Library | None, typer.Option(help="Read this job library's queue, with its defaults.")] = None,
+    library: Annotated[Library | None, typer.Option(help="Read this job library's queue.")] = None,
+    prefix: Annotated[str | None, typer.Option(help="The library's key prefix, if it is not the default.")] = None,
     cluster: Annotated[bool, typer.Option("--cluster", help="The URL is a seed node of a Redis Cluster.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
@@ -37,7 +41,12 @@ def inspect(
     """
     if (group is None) == (library is None):
         fail("give either a GROUP, for a stream, or --library")
-    queues = {library: {"queues": [{"name": stream}]}} if library else {"streams": [{"name": stream}], "group": group}
+    if prefix is not None and library is None:
+        fail("--prefix goes with --library")
+    queues: dict[str, object] = {"streams": [{"name": stream}], "group": group}
+    if library:
+        options = {} if prefix is None else {_PREFIX_FIELDS[library]: prefix}
+        queues = {library: {"queues": [{"name": stream}], **options}}
     try:
         reading = asyncio.run(_read(url, Redis.model_validate(queues | {"cluster": cluster})))
     except ValidationError as error:

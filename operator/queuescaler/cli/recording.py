@@ -57,6 +57,7 @@ class _Queue(_Model):
     epoch: Count = 0
     estimated: bool = False
     overrun: bool = False
+    in_order: bool = True
     held: list[tuple[str, Seconds, Count]] = []
     renewed_seconds: list[Seconds | None] = []  # a key of its own, since a longer row would break older readers
     buffered: Count = 0
@@ -77,6 +78,7 @@ class _Queue(_Model):
         return Reading(
             oldest_age=self.oldest_age_seconds,
             held=tuple(Held(*row, renewed) for row, renewed in zip(self.held, renewals, strict=True)),
+            in_order=self.in_order,
             buffered=self.buffered,
             buffered_age=self.buffered_age_seconds,
             upcoming=tuple(sorted(Upcoming(*each) for each in self.upcoming)),
@@ -141,6 +143,7 @@ def _keys_of(queue: Reading) -> dict[str, object]:
         "epoch": queue.epoch,
         "estimated": queue.estimated,
         "overrun": queue.overrun,
+        **({} if queue.in_order else {"inOrder": False}),
         "held": [(held.consumer, held.seconds, held.entries) for held in queue.held],
         "buffered": queue.buffered,
         "bufferedAgeSeconds": queue.buffered_age,

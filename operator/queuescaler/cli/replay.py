@@ -82,7 +82,8 @@ def _summary(totals: Totals, drain_times: Iterable[float]) -> str:
     promise = " or ".join(map(show, sorted(set(drain_times))))
     counts = f"Of {several(totals.started, 'message')} begun, {totals.late} waited over {promise}."
     if totals.uncounted:
-        counts += f" The waits of {totals.uncounted} more are unknown: samples were missed, or ids are not times."
+        counts += f" The waits of {totals.uncounted} more are unknown: "
+        counts += "samples were missed, ids are not times, or jobs overtook others."
     use = f", {totals.busy_pod_seconds / totals.pod_seconds:.0%} of it busy" if totals.pod_seconds else ""
     on_time = "unknown" if percent is None else f"{percent:g}%"
     return f"On time, as recorded: {on_time}. {counts} Pod-hours: {figure(totals.pod_seconds / 3600)}{use}."

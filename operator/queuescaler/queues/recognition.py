@@ -5,11 +5,12 @@ import math
 import re
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 from queuescaler.queues.reader import Reader
 from queuescaler.queues.redis.connections import Client
 from queuescaler.queues.redis.pipeline import exchange
-from queuescaler.scaling.sample import Problem, Reading, UnmeasurableError
+from queuescaler.scaling.sample import Problem, Reading, Remark, UnmeasurableError
 
 LOOK_AGAIN_AFTER = 60.0  # seconds
 _ADVICE = {
@@ -57,15 +58,22 @@ class Recognising:
 
     async def read(self, client: Client) -> Reading:
         try:
-            return await self._reader.read(client)
+            reading = await self._reader.read(client)
         except UnmeasurableError as error:
             if error.problem not in (Problem.WRONG_TYPE, Problem.STREAM_MISSING):
                 raise
-            if time.monotonic() - self._looked_at >= LOOK_AGAIN_AFTER:
-                self._hint, self._looked_at = "", time.monotonic()
-                with contextlib.suppress(UnmeasurableError):
-                    self._hint = await self._look(client)
-            raise UnmeasurableError(error.problem, f"{error}{self._hint}", error.entries) from None
+            raise UnmeasurableError(error.problem, f"{error}{await self._hint_from(client)}", error.entries) from None
+        # An empty list has no key, so to some readers a missing queue is only worth a remark.
+        if any(each.reason.startswith("NoSignOf") for each in reading.remarks) and await self._hint_from(client):
+            return replace(reading, remarks=(*reading.remarks, Remark("AnotherKind", self._hint.strip())))
+        return reading
+
+    async def _hint_from(self, client: Client) -> str:
+        if time.monotonic() - self._looked_at >= LOOK_AGAIN_AFTER:
+            self._hint, self._looked_at = "", time.monotonic()
+            with contextlib.suppress(UnmeasurableError):
+                self._hint = await self._look(client)
+        return self._hint
 
     async def _look(self, client: Client) -> str:
         signs = [(name, *sign) for name in self._names for sign in _signs(name) if sign[:2] != (self._kind, name)]

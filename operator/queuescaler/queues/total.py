@@ -19,6 +19,7 @@ def total_of(shares: Sequence[Share], epoch: int) -> Reading:
         held=tuple(held for reading in readings for held in reading.held),
         estimated=any(reading.estimated for reading in readings),
         overrun=any(reading.overrun for reading in readings),
+        in_order=all(reading.in_order for reading in readings),
         shares=tuple(shares),
         buffered=sum(reading.buffered for reading in readings),
         buffered_age=_oldest(reading.buffered_age for reading in readings),

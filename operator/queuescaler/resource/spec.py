@@ -55,7 +55,7 @@ class ScaleTargetRef(Model):
     name: ObjectName
     """The workload's name, in this namespace."""
     kind: Annotated[str, Field(max_length=63, pattern="^[A-Z][A-Za-z0-9]*$")] = "Deployment"
-    """Any kind that has a /scale subresource."""
+    """Deployment, StatefulSet, ReplicaSet, an Argo Rollout, or a kind in the chart's scalableResources."""
     api_version: Annotated[str, Field(max_length=317, pattern="^([a-z0-9][-a-z0-9.]*/)?[a-z0-9]+$")] = "apps/v1"
     """The API group and version of that kind."""
 

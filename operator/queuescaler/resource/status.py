@@ -64,7 +64,7 @@ class PeriodStatus(_Reported):
     late: int
     """Those of them that had waited longer than drainTime."""
     uncounted: int | None = None
-    """Other messages, whose waits are not known: samples were missed, or ids are not times."""
+    """Others, whose waits are not known: samples were missed, ids are not times, or jobs overtook others."""
 
 
 class StreamStatus(_Reported):

@@ -98,6 +98,7 @@ class Reading:
     held: tuple[Held, ...] = ()
     estimated: bool = False  # `waiting` could not be counted exactly
     overrun: bool = False  # a trim reached what was waiting at the last reading, so `completed` may hide a loss
+    in_order: bool = True  # if not, some that wait have a priority that newer ones can overtake
     shares: tuple[Share, ...] = ()
     buffered: int = 0  # of `in_flight`, those that evidently wait in a worker's prefetch buffer
     buffered_age: float | None = None  # since the oldest of them arrived; None if there is none, or ids are not times

@@ -58,7 +58,11 @@ SERIES = (
     Series("ready_replicas", "The target's ready pods.", lambda latest: latest.report.sample.fleet.ready),
     Series("max_replicas", "spec.maxReplicas.", lambda latest: latest.report.spec.max_replicas),
     Series("drain_time_seconds", "spec.drainTime.", lambda latest: latest.report.spec.drain_time),
-    Series("waiting_messages", "Messages not yet handed to a worker.", lambda latest: latest.status.waiting),
+    Series(
+        "waiting_messages",
+        "Messages not yet handed to a worker, and Celery's prefetched tasks.",
+        lambda latest: latest.status.waiting,
+    ),
     Series("in_flight_messages", "Messages not yet acknowledged.", lambda latest: latest.status.in_flight),
     Series("abandoned_messages", "Messages in flight that no pod holds.", lambda latest: latest.status.abandoned),
     Series(
@@ -83,7 +87,7 @@ SERIES = (
     Series("late_messages_total", "Those that waited longer than drainTime.", _counted(lambda totals: totals.late)),
     Series(
         "uncounted_messages_total",
-        "Messages begun, whose waits are not known: samples were missed, or ids are not times.",
+        "Messages begun, whose waits are not known: samples were missed, ids are not times, or jobs overtook others.",
         lambda latest: latest.report.decision.totals.uncounted,
     ),
     Series(

@@ -45,6 +45,7 @@ class Queue:
             epoch=self._epoch,
             held=held,
             estimated=snapshot.torn,
+            in_order=not snapshot.prioritized,
             upcoming=delayed.upcoming,
             remarks=tuple(self._remarks(snapshot)),
         )

@@ -45,6 +45,10 @@ class TaskList:
     def scanning(self) -> bool:
         return bool(self._unread)
 
+    @property
+    def is_estimate(self) -> bool:
+        return self.scanning or len(self._etas) >= MAX_ETAS
+
     def commands(self, budget: Budget, sharers: int) -> list[Command]:
         count = budget.allows(self._peek, sharers)
         ends: list[Command] = [("LRANGE", self._key, -1, -1), ("LRANGE", self._key, 0, count - 1)]

@@ -34,6 +34,7 @@ from queuescaler.resource.celery import Celery
 from queuescaler.scaling.sample import Held, Problem, Reading, Remark, Share, UnmeasurableError
 
 LEAST_GAP_SECONDS = 0.2  # between readings that only wait for heartbeats
+STUCK_AFTER = 10.0  # seconds in a buffer, while another worker is idle
 
 
 class CeleryReader:
@@ -103,11 +104,12 @@ class CeleryReader:
                 completed=account.completed,
                 epoch=self._epoch,
                 held=rows,
-                estimated=unsure or any(each.scanning for each in lists) or (self._acks_late and bool(prefetched)),
+                estimated=unsure or any(each.is_estimate for each in lists) or (self._acks_late and bool(prefetched)),
+                in_order=not any(each.length for each in lists[1:]),
                 upcoming=upcoming(etas, server_time),
             )
             shares.append(Share(name, "", reading))
-        noted = (*missing, doubt, *self._left_out(active))
+        noted = (*missing, doubt, *self._left_out(active), self._stuck(prefetched, workers, server_time))
         return replace(total_of(shares, self._epoch), remarks=tuple(each for each in noted if each))
 
     def _all_lists(self) -> list[TaskList]:
@@ -165,6 +167,10 @@ class CeleryReader:
             # Workers take from the first list that has a task, so a backlog in a later one proves nothing.
             exact=next((each.exact for each in lists if each.in_use), False),
         )
+
+    def _stuck(self, prefetched: list[Taken], workers: Sequence[Worker], now: float) -> Remark | None:
+        stuck = sum(now - each.due_at > STUCK_AFTER for each in prefetched)
+        return remarks.prefetched(stuck) if stuck and any(not worker.last.active for worker in workers) else None
 
     def _left_out(self, active: int) -> Iterator[Remark]:
         if (stranded := len(self._overtaken.tags) - (active if self._acks_late else 0)) > 0:

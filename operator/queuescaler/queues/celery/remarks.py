@@ -48,3 +48,11 @@ def stranded(tasks: int) -> Remark:
         "worker to restore a killed worker's tasks after visibility_timeout.",
         Effect.KEEPS_ONE_POD,
     )
+
+
+def prefetched(tasks: int) -> Remark:
+    return Remark(
+        "TasksPrefetched",
+        f"A busy worker has prefetched {several(tasks, 'task')} that an idle one could begin, and no new pod can take "
+        "them. Use --disable-prefetch, or worker_prefetch_multiplier = 1 with task_acks_late.",
+    )

@@ -35,7 +35,8 @@ class MatchingStreams:
         """`is_taken` says that the spec has a stream elsewhere, and `room` how many more may be followed."""
         self._pattern, self._group, self._is_taken, self._room = stream.label, stream.group or "", is_taken, room
         self._discovery = Discovery(self._pattern, part)
-        self._library = usual_delayed_key(self._pattern, self._group)[1] if may_sleep else None
+        library = "streaq" if self._pattern.startswith("streaq:") else usual_delayed_key(self._pattern, self._group)[1]
+        self._library = library if may_sleep else None
         self._epoch = 0
         self.start_over()
 

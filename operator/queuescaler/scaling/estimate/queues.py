@@ -42,10 +42,11 @@ class QueueEstimates(NamedTuple):
     turns: Turns = Turns()
 
     def deadlines(self, time: float, queue: Reading, drain_time: float) -> Iterator[Deadline]:
-        """The streams of one pattern are not read in order of age, so their oldest may be older than we think."""
+        """Priorities and a pattern's streams are not read in order of age, so the oldest may be older than we think."""
         cohorts, age = self.backlog.cohorts, queue.oldest_age or 0
         several_streams = any(len(each.shares) > 1 for each in (queue, *(s.reading or queue for s in queue.shares)))
-        behind = age - (time - cohorts[0].arrived_at) if cohorts and several_streams and age < drain_time else 0
+        overtaken = several_streams or not queue.in_order
+        behind = age - (time - cohorts[0].arrived_at) if cohorts and overtaken and age < drain_time else 0
         return self.backlog.deadlines(time + max(0, behind), drain_time)
 
 

@@ -54,7 +54,8 @@ class Waits(NamedTuple):
 
         ids_are_times = queue.oldest_age is not None if queue.waiting else self.ids_are_times
         some_may_be_late = interval.seconds + (self.queue.longest_wait or 0) > drain_time
-        if not (ids_are_times and self.ids_are_times) or (missed and some_may_be_late):
+        followed = not missed and queue.in_order and self.queue.in_order
+        if not (ids_are_times and self.ids_are_times) or (some_may_be_late and not followed):
             uncounted = count_of([*waits, *self.buffers.waits])
             return Waits(time, queue, tuple(arrivals), Buffers(), ids_are_times), Begun([], uncounted)
         if holders is None:  # what they hold says nothing of what they have begun
