@@ -26,12 +26,13 @@ def main(old_source):
         app.apply_scaler()
         app.wait_until_settled(LEAST_PODS, LEAST_PODS + 1, at_most=100)
         wait_for(lambda: "serviceRate" in app.status(), "the rate to be in the status")
-        before, counts = app.status(), []
+        before, counts, during = app.status(), [], []
 
         upgrade = pool.submit(kube.run, "helm", "upgrade", "--reuse-values", "--wait", *release.chart_arguments())
 
         def has_decided_for_a_while():
             counts.append(app.replicas())
+            during.extend(() if upgrade.done() else counts[-1:])
             return upgrade.done() and sum(each["started"] for each in app.status().get("lastHour", ())) > 45 * LOAD
 
         wait_for(has_decided_for_a_while, "the new release to decide", timeout=600, every=0.2)
@@ -42,6 +43,7 @@ def main(old_source):
     print(f"Replicas: {before['currentReplicas']} before, from {min(counts)} to {max(counts)} in {len(counts)} looks.")
     print(f"One pod's rate: {before['serviceRate']} before, and {after['serviceRate']} after.")
     print("Conditions:", {each["type"]: each["reason"] for each in after["conditions"]})
+    assert min(during) >= during[0] >= LEAST_PODS, "a dip while Helm was at work"
     assert min(counts) >= LEAST_PODS
 
 
