@@ -22,7 +22,7 @@ def of_pods(pods: Iterable[Object], now: float) -> str | None:
     return f"Pod {name}{others}: {cause}"[:LONGEST_MESSAGE]
 
 
-def has_one(pod: Object, now: float) -> bool:
+def is_in_trouble(pod: Object, now: float) -> bool:
     return any(_causes(pod, now))
 
 

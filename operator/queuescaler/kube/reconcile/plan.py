@@ -60,7 +60,7 @@ def plan(observed: Observed, desired: int) -> list[Step]:
         Step.WRITE_STATUS: True,
         Step.WRITE_SCALE: acting and scale is not None and _is_ours_to_write(observed, scale, desired),
     }
-    return [step for step, is_needed in needed.items() if is_needed]
+    return [step for step in Step if needed[step]]
 
 
 def scaling_verdict(observed: Observed) -> Verdict:

@@ -50,7 +50,7 @@ class Pods:
         found = [pod for pod in found if pod["status"].get("phase") not in ("Succeeded", "Failed")]
         self.failure, self.obstacle = None, obstacles.of_pods(found, listed_at)
         self._any_crash_looping = any(obstacles.is_crash_looping(pod, listed_at) for pod in found)
-        self._in_trouble = sum(obstacles.has_one(pod, listed_at) for pod in found)
+        self._in_trouble = sum(obstacles.is_in_trouble(pod, listed_at) for pod in found)
         # By length first, which puts a StatefulSet's in the order of their ordinals.
         self.pods = tuple(sorted((_pod(pod, listed_at) for pod in found), key=lambda pod: (len(pod.name), pod.name)))
         self._removal = _removal(found)
