@@ -1,6 +1,7 @@
 """Keeps a thousand loops from crowding out the servers that share their event loop."""
 
 import asyncio
+from collections import deque
 
 
 class Turnstile:
@@ -11,8 +12,22 @@ class Turnstile:
     """
 
     def __init__(self) -> None:
-        self._gate = asyncio.Lock()
+        self._waiting: deque[asyncio.Future[None]] = deque()
+        self._turning = False
 
     async def wait(self) -> None:
-        async with self._gate:
-            await asyncio.sleep(0)
+        loop = asyncio.get_running_loop()
+        if self._turning:
+            self._waiting.append(place := loop.create_future())
+            await place
+        else:
+            self._turning = True
+            loop.call_soon(self._turn, loop)
+
+    def _turn(self, loop: asyncio.AbstractEventLoop) -> None:
+        """Runs once in each round of the event loop, for as long as any task waits."""
+        self._turning = bool(self._waiting)
+        if self._waiting:
+            if not (place := self._waiting.popleft()).cancelled():
+                place.set_result(None)
+            loop.call_soon(self._turn, loop)

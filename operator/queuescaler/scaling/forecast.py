@@ -1,6 +1,6 @@
 """The fewest pods that begin every message in time: enough for the flow, and enough for each deadline."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from statistics import fmean
 
 from queuescaler.scaling.bounds import Cap, Choice, Floor, resolve
@@ -47,10 +47,11 @@ def _demand(inputs: Inputs) -> float:
 
 
 def _waiting_by_payback(inputs: Inputs) -> dict[float, int]:
-    waiting: Counter[float] = Counter()
+    waiting: dict[float, int] = defaultdict(int)
     for queue in inputs.queues:
-        waiting[rounded(PAYBACK * queue.drain_time)] += queue.reading.waiting
-    return +waiting
+        if queue.reading.waiting:
+            waiting[rounded(PAYBACK * queue.drain_time)] += queue.reading.waiting
+    return waiting
 
 
 def _whole(need: float) -> int:

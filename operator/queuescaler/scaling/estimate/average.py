@@ -73,11 +73,13 @@ class Average(NamedTuple):
 
         `dispersion` is the variance of a count, over that of a Poisson count.
         """
+        if not self.total.exposure:
+            return None
         events = exposure = seconds = 0.0
-        worst, found = SURPRISE_SIGMAS, None
+        worst, found, rate = SURPRISE_SIGMAS, None, self.total.rate
         for count, tally in enumerate(self.tallies[:-1], 1):
             events, exposure, seconds = events + tally.events, exposure + tally.exposure, seconds + tally.seconds
-            surprise = abs(sigmas(events / dispersion, self.total.rate * exposure / dispersion)) if exposure else 0
+            surprise = abs(sigmas(events / dispersion, rate * exposure / dispersion)) if exposure else 0
             if surprise > worst:
                 worst, found = surprise, Average(self.tallies[:count], Tally(events, exposure, seconds))
         return found if found and found.total.seconds >= shortest else None

@@ -55,7 +55,7 @@ class Experiment(NamedTuple):
 
     def _check(self, limit: DownstreamLimit, context: Context) -> "Experiment":
         """Judges the size that the limit has set. The last trial's result is dropped with its verdict."""
-        latest = self.sizes.latest()
+        latest = self.sizes.latest
         trial_seconds = max(shortest_trial(context.job), TRIAL_JOBS * context.dispersion / limit.throughput)
         if latest.seconds < trial_seconds or not 1 / SAME_SIZE <= pods(latest) / limit.replicas <= SAME_SIZE:
             return self
@@ -100,7 +100,7 @@ def patience(job: float) -> float:
 
 
 def _step_back(sizes: ThroughputBySize, context: Context) -> Experiment | None:
-    latest, shortest = sizes.latest(), shortest_trial(context.job)
+    latest, shortest = sizes.latest, shortest_trial(context.job)
     if latest.seconds < shortest and sizes.history.total.seconds < 6 * shortest:
         return None
     falling_behind = throughput(latest) < context.arrival_rate and not context.pausing
@@ -122,7 +122,7 @@ def _step_back(sizes: ThroughputBySize, context: Context) -> Experiment | None:
 
 def _is_worth_trying_fewer(sizes: ThroughputBySize, context: Context) -> bool:
     """With no smaller size to compare, one is tried, if pods stay crowded and the backlog can afford it."""
-    latest = sizes.latest()
+    latest = sizes.latest
     stays_crowded = latest.seconds > patience(context.job) and sizes.is_crowded(math.sqrt(context.dispersion))
     affordable = context.pausing or throughput(latest) > context.arrival_rate
     return stays_crowded and affordable and latest.events > 0 and not sizes.is_rising()

@@ -1,6 +1,5 @@
 """Follows the pods that are starting, and learns how long it takes until a new pod is at work."""
 
-from statistics import median_low
 from typing import NamedTuple
 
 from queuescaler.scaling.estimate.average import Estimate
@@ -9,6 +8,7 @@ from queuescaler.scaling.sample import Fleet
 FIRST_GUESS_SECONDS = 30.0
 MEMORY_SCALE_UPS = 5
 MIN_PATIENCE_SECONDS = 120.0  # before a pod is called stuck
+_FIRST_GUESS = Estimate.exactly(FIRST_GUESS_SECONDS)
 
 
 class Start(NamedTuple):
@@ -21,8 +21,10 @@ class Startup(NamedTuple):
     starts: tuple[Start, ...] = ()  # of the pods that are not at work, oldest first
 
     def estimate(self) -> Estimate:
-        durations = self.durations or (FIRST_GUESS_SECONDS,)
-        return Estimate(min(durations), median_low(durations), max(durations))
+        if not self.durations:
+            return _FIRST_GUESS
+        durations = sorted(self.durations)
+        return Estimate(durations[0], durations[(len(durations) - 1) // 2], durations[-1])  # the lower median
 
     def learn(self, time: float, since: float, added: int, fleet: Fleet, readers: tuple[int, float]) -> "Startup":
         """`added` pods, or fewer if negative, were asked for after the sample at `since`.
@@ -30,6 +32,8 @@ class Startup(NamedTuple):
         `readers` is the least and the most pods that read. The queue outranks readiness, which can come long before
         the first read if there is no probe, and long after it on a busy node.
         """
+        if not (self.starts or added) and fleet.ready >= fleet.replicas:  # as at most samples
+            return self
         starts = [*self.starts, *[Start(since, timed=since < time)] * added]
         del starts[max(0, len(starts) + min(added, 0)) :]
         new = sum(time - start.asked_at < MIN_PATIENCE_SECONDS for start in starts)

@@ -25,6 +25,7 @@ class ThroughputBySize(NamedTuple):
     history: Average = Average()
     uncrowded: Tally = Tally()  # what pods did before the fleet grew
     proven: float = 0.0  # the latest size at which they still kept that rate
+    latest: Tally = Tally()  # all that was done at the present size
 
     @classmethod
     def starting_with(cls, known: Tally, size: float) -> "ThroughputBySize":
@@ -36,23 +37,14 @@ class ThroughputBySize(NamedTuple):
         trial, uncrowded = TRIAL_JOBS * dispersion, self.uncrowded
         if pods(tally) < math.sqrt(SAME_SIZE) * pods(uncrowded):
             uncrowded = uncrowded.faded(4 * trial).plus(tally)
-        learned = ThroughputBySize(self.history.add(tally, events=30 * trial), uncrowded, self.proven)
-        latest = learned.latest()
+        history = self.history.add(tally, events=30 * trial)
+        latest = _at_the_latest_size(history)
         kept_its_rate = latest.events >= trial and latest.rate >= CROWDED * uncrowded.rate
-        return learned._replace(proven=pods(latest)) if kept_its_rate else learned
-
-    def latest(self) -> Tally:
-        """All that was done at the present size."""
-        events = exposure = seconds = 0.0
-        for tally in self.history.tallies:
-            if seconds and not 1 / SAME_SIZE < pods(tally) * seconds / exposure < SAME_SIZE:
-                break
-            events, exposure, seconds = events + tally.events, exposure + tally.exposure, seconds + tally.seconds
-        return Tally(events, exposure, seconds)
+        return ThroughputBySize(history, uncrowded, pods(latest) if kept_its_rate else self.proven, latest)
 
     def is_crowded(self, sigmas: float = 0) -> bool:
         """Whether the fleet has grown, and each pod has become slower, with so many standard deviations to spare."""
-        latest = self.latest()
+        latest = self.latest
         if not latest.seconds or pods(latest) < SAME_SIZE * pods(self.uncrowded):
             return False
         # A job that began before the count did is in it too, which matters where there were only a few.
@@ -65,7 +57,7 @@ class ThroughputBySize(NamedTuple):
 
     def is_rising(self) -> bool:
         """Whether the present fleet is getting faster, as when new pods warm up."""
-        latest = self.latest()
+        latest = self.latest
         stretches = accumulate(self.history.tallies, Tally.plus)
         newer = next(stretch for stretch in stretches if stretch.seconds >= latest.seconds / 3)
         older = latest.plus(newer.times(-1))
@@ -74,7 +66,8 @@ class ThroughputBySize(NamedTuple):
     def as_good_with_fewer(self, dispersion: float) -> tuple[Tally, Tally] | None:
         """An earlier, smaller fleet and the latest one, if the growth between them has clearly bought nothing."""
         tallies = self.history.tallies
-        if max(map(pods, tallies)) < SAME_SIZE * min(map(pods, tallies)):
+        sizes = [pods(tally) for tally in tallies]
+        if max(sizes) < SAME_SIZE * min(sizes):
             return None
         for cut, larger in enumerate(accumulate(tallies, Tally.plus), 1):
             if larger.events >= TRIAL_JOBS * dispersion:
@@ -82,6 +75,15 @@ class ThroughputBySize(NamedTuple):
                     if _bought_nothing(smaller, larger, dispersion):
                         return smaller, larger
         return None
+
+
+def _at_the_latest_size(history: Average) -> Tally:
+    events = exposure = seconds = 0.0
+    for tally in history.tallies:
+        if seconds and not 1 / SAME_SIZE < pods(tally) * seconds / exposure < SAME_SIZE:
+            break
+        events, exposure, seconds = events + tally.events, exposure + tally.exposure, seconds + tally.seconds
+    return Tally(events, exposure, seconds)
 
 
 def _bought_nothing(smaller: Tally, larger: Tally, dispersion: float) -> bool:

@@ -16,7 +16,7 @@ def until_growth_has_paid(inputs: Inputs) -> Cap | None:
     at_the_most = inputs.current >= inputs.settings.max_replicas  # which is then the reason to give
     if state.experiment.limit or at_the_most or not sizes.is_crowded():
         return None
-    latest, job = sizes.latest(), state.jobs.holding_time or 0
+    latest, job = sizes.latest, state.jobs.holding_time or 0
     judged = (latest.events >= TRIAL_JOBS and latest.seconds >= shortest_trial(job)) or latest.seconds > patience(job)
     promising = throughput(latest) < inputs.arrival_rate.mean or (
         latest.seconds > patience(job) / 2 and sizes.is_rising()

@@ -1,7 +1,10 @@
 """What the account of waits and cost shows: running totals, and the last hour."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
+from itertools import chain, repeat
+from operator import add
 from typing import NamedTuple
 
 from queuescaler.scaling.report.spread import Spread
@@ -28,7 +31,9 @@ class Totals(NamedTuple):
         for waits in spreads:
             started, late = started + waits.messages, late + waits.messages - waits.at_most(drain_time)
             seconds += waits.messages * (waits.first + waits.last) / 2
-            up_to = tuple([count + waits.at_most(bound) for count, bound in zip(up_to, WAIT_BOUNDS, strict=True)])
+            shortest, longest = (bisect_left(WAIT_BOUNDS, wait) for wait in sorted(waits[:2]))
+            within = [waits.at_most(bound) for bound in WAIT_BOUNDS[shortest:longest]]
+            up_to = tuple(map(add, up_to, chain([0] * shortest, within, repeat(waits.messages))))
         return Totals(started, late, self.uncounted + uncounted, seconds, up_to, *pods)
 
     def since(self, before: "Totals") -> "Period":
