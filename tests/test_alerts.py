@@ -27,7 +27,8 @@ def condition(kind, status, reason):
 
 CASES = {  # the input, a time at which it is still quiet, and one at which it fires
     "MessagesLate": (  # half are late from the fourth hour on, against one in fifty all along
-        series("started_messages_total", "0+100x300", "0+100x300")
+        series("allowed_late_ratio", "0.01x300", "0.01x300")
+        | series("started_messages_total", "0+100x300", "0+100x300")
         | series("late_messages_total", "0x240 0+50x60", "0+2x300"),
         "250m",
         "265m",
@@ -52,7 +53,19 @@ CASES = {  # the input, a time at which it is still quiet, and one at which it f
 
 @pytest.mark.parametrize("alert", ALERTS)
 def test_alert(alert, tmp_path):
-    inputs, quiet_at, firing_at = CASES[alert.removeprefix("QueueScaler")]
+    check(alert, *CASES[alert.removeprefix("QueueScaler")], tmp_path)
+
+
+def test_the_lateness_alert_follows_the_target(tmp_path):
+    """One message in twenty is late, which is far too many for 99.9% and fine for 90%."""
+    inputs = series("allowed_late_ratio", "0.001x300", "0.1x300")
+    inputs |= series("started_messages_total", "0+100x300", "0+100x300")
+    inputs |= series("late_messages_total", "0x240 0+5x60", "0+5x300")
+
+    check("QueueScalerMessagesLate", inputs, "245m", "270m", tmp_path)
+
+
+def check(alert, inputs, quiet_at, firing_at, tmp_path):
     summary = ALERTS[alert]["annotations"]["summary"].replace("{{ $labels.namespace }}/{{ $labels.name }}", "shop/sick")
     queue = {} if "Operator" in alert else {"namespace": "shop", "name": "sick"}
     fired = {"exp_labels": ALERTS[alert]["labels"] | queue, "exp_annotations": {"summary": summary}}

@@ -107,3 +107,15 @@ def test_every_reason_has_a_meaning_or_a_next_step():
         {*Problem, "TooManyStreams"},
         set(Trouble),
     )
+
+
+def test_it_says_how_many_spare_pods_it_keeps_and_why():
+    plan = {"pods": 2.3, "byTheClock": False, "arrivalsByMinute": [0, 90] * 2 + [0] * 56}
+
+    assert "Reserve" not in explain(reserve=0)
+    assert "3 spare pods above the load, while messages keep coming, since messages were late" in explain(
+        reserve=3, reservePlan=plan
+    )
+    by_the_clock = explain(reserve=0, reservePlan=plan | {"byTheClock": True})
+    assert "for the lumps at :01, :03 of each hour" in by_the_clock
+    assert "None is kept just now" in by_the_clock

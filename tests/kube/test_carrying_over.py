@@ -17,6 +17,7 @@ from queuescaler.resource.status import Status
 from queuescaler.runtime.loop import Report
 from queuescaler.runtime.reporting import Key, Verdict, learned_from, out_of_action, status_of
 from queuescaler.scaling.decision import Decision, DownstreamLimit, Estimates, Reason
+from queuescaler.scaling.estimate.reserve import Reserve, Timetable
 from queuescaler.scaling.report.totals import Period, on_time_percent
 from queuescaler.scaling.sample import Fleet, Problem, Reading, Sample, Unknown
 from tests.support.kubeconfig import kubeconfig_to_nowhere
@@ -26,7 +27,8 @@ REDIS = {"url": "redis://127.0.0.1:1", "streams": [{"name": "jobs"}], "group": "
 SPEC = {"scaleTargetRef": {"kind": "Deployment", "name": "a"}, "redis": REDIS, "drainTime": "1m", "maxReplicas": 100}
 NOW = datetime.now(UTC).replace(microsecond=0)
 LIMIT = DownstreamLimit(replicas=13, tried=23, throughput=12, uncrowded_rate=1)
-LEARNED = Estimates(16, 0.9, 4, 12, LIMIT, last_hour=(Period(700, 9000, 90), Period(100, 1000, 10, 3)))
+RESERVE = Reserve(2.5, Timetable((7,) * 60, trusted=True, minute=int(NOW.timestamp() // 60), arriving=7))
+LEARNED = Estimates(16, 0.9, 4, 12, LIMIT, RESERVE, last_hour=(Period(700, 9000, 90), Period(100, 1000, 10, 3)))
 
 
 def stored_status():
@@ -101,5 +103,6 @@ async def test_a_new_loop_keeps_what_still_holds(tmp_path, monkeypatch, spec, an
 
     assert second is not first
     assert (second.state.experiment.limit == LEARNED.limit) is keeps_limit
+    assert (second.state.reserve.pods == RESERVE.pods) is keeps_limit
     assert (second.state.last_desired == 13) is keeps_the_rest
     assert on_time_percent(second.state.account.last_hour[:2]) == 99

@@ -180,3 +180,24 @@ def test_a_scheduled_floor_is_the_reason_for_as_long_as_it_binds(seed):
 
 def test_a_pause_overrules_every_bound(seed):
     assert [Timeline(seed, paused_at=at, max_replicas=3).run(20, rate=5)[-1].replicas for at in (0, 7)] == [0, 7]
+
+
+@pytest.mark.parametrize("startup", [0.5, 1.5])
+def test_a_cold_burst_on_pods_that_are_ready_at_once_is_not_held_back_by_a_suspicion(seed, startup):
+    world = Timeline(seed, drain_time=30).set(job=0.2, spread=0.9, startup=startup)
+    world.run(4)
+    world.burst(800)
+
+    world.run(MINUTES)
+
+    assert (len(world.waits), world.score.late) == (800, 0)
+
+
+def test_the_pace_keeps_the_promise_when_the_given_service_rate_is_five_times_too_high(seed):
+    world = Timeline(seed, drain_time=60, service_rate=5, guesses=Estimates(startup=5)).set(startup=5)
+    world.run(10)
+    world.burst(300)
+
+    world.run(2 * MINUTES)
+
+    assert (len(world.waits), world.score.late) == (300, 0)

@@ -5,10 +5,11 @@ from statistics import fmean
 
 import pytest
 
+from queuescaler.scaling.estimate.limit import TRIAL_SIZE
 from tests.support.timeline import MAX_LATE, MINUTES, Timeline, counts
 
 
-def test_a_database_that_slows_as_pods_come_is_no_reason_to_pass_the_first_ask(seed):
+def test_a_database_that_slows_as_pods_come_gets_one_trial_past_the_first_ask(seed):
     world = Timeline(seed, replicas=3, drain_time=110).set(job=0.5, downstream_slots=10, overload_loss=0.1)
     world.run(5 * MINUTES, rate=5)
     world.burst(2700)
@@ -16,7 +17,7 @@ def test_a_database_that_slows_as_pods_come_is_no_reason_to_pass_the_first_ask(s
     first_ask = max(counts(world.run(14, rate=5)))  # before any new pod is ready
     decisions = world.run(25 * MINUTES, rate=5)
 
-    assert max(counts(decisions)) <= first_ask
+    assert max(counts(decisions)) <= math.ceil(TRIAL_SIZE * first_ask)
     assert world.score.late <= 0.14
 
 
@@ -53,3 +54,14 @@ def test_one_more_pod_that_is_slow_to_warm_up_is_not_taken_for_a_limit(seed):
 
     assert not any(each.estimates.limit for each in quiet)
     assert world.score.late <= MAX_LATE
+
+
+def test_a_large_batch_from_zero_on_pods_of_several_slots_under_a_quota_is_not_given_all_the_pods(seed):
+    world = Timeline(seed, replicas=0, min_replicas=0, drain_time=15 * MINUTES, max_replicas=60)
+    world.set(job=1.5, spread=0.5, slots=8, minute_quota=600).run(30)
+    world.burst(8000)
+
+    decisions = world.run(14 * MINUTES)
+
+    assert fmean(counts(decisions)) <= 2 * 2, "2 pods use all that is allowed"
+    assert (len(world.waits), world.score.late) == (8000, 0)

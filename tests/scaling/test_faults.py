@@ -59,9 +59,11 @@ def test_after_a_stall_the_backlog_is_drained(seed):
     world = settled(seed)
     world.set(reading=False).run(3 * MINUTES, rate=7.5)
 
-    world.set(reading=True).run(3 * MINUTES, rate=7.5)
-
+    world.set(reading=True).run(1.5 * MINUTES, rate=7.5)
     assert len(world.waiting) < 100
+
+    world.run(1.5 * MINUTES, rate=7.5)
+    assert world.oldest_age < world.settings.tolerated_wait
     assert world.last.alarm is None
 
 

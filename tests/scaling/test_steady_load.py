@@ -95,7 +95,7 @@ def test_the_message_is_a_sum_that_can_be_checked_by_hand():
         queue = Reading(waiting=4000, in_flight=4, oldest_age=20, arrived=4000 + 400 * step, completed=400 * step)
         decision = decide(Sample(2 * step, queue, Fleet(5, 5)))
 
-    assert decision.message == "(200/s arriving + 4000 waiting / 240s) / 50/s a pod = 4.33 pods, so 5."
+    assert decision.message == "(200/s arriving + 4000 waiting / 200s) / 50/s a pod = 4.4 pods, so 5."
 
 
 def test_jobs_too_short_ever_to_be_caught_running_are_not_taken_for_slow_ones_when_a_batch_comes():
@@ -123,4 +123,18 @@ def test_100_messages_every_10_seconds_are_10_a_second(seed):
         world.run(10)
 
     assert [each.estimates.arrival_rate for each in world.decisions[-30:]] == pytest.approx([10] * 30, rel=0.2)
+    assert max(world.waits) < 60
+
+
+def test_samples_that_fall_just_after_a_producers_timer_do_not_make_pods_look_slow(seed):
+    world = Timeline(seed, replicas=8).set(job=0.3)
+
+    for _ in range(10 * MINUTES // 2):
+        world.run_until(world.now + 1.95)
+        world.burst(8)
+        world.run_until(world.now + 0.05)
+        world.decide(world.reading())
+
+    assert world.replicas == 2
+    assert world.last.estimates.service_rate == pytest.approx(1 / 0.3, rel=0.2)
     assert max(world.waits) < 60

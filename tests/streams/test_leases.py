@@ -9,7 +9,8 @@ from redis.asyncio import Redis
 from queuescaler.backpressure import Worker
 from queuescaler.queues.streams.deliveries import Deliveries, Pending
 from queuescaler.queues.streams.ids import EntryId
-from queuescaler.scaling.sample import Held
+from queuescaler.scaling.estimate.jobs import abandoned_entries
+from queuescaler.scaling.sample import Fleet, Held
 from tests.support.streams import add, create, sampling, take
 from tests.support.waiting import eventually
 
@@ -83,7 +84,7 @@ async def test_entries_that_a_restarted_pod_reads_again_are_not_idle(server):
         server.client.xreadgroup("workers", "worker", {"jobs": "0"})
         after = await sampler.read()
 
-    assert (before.idle_longer_than(60), after.idle_longer_than(60)) == (5, 0)
+    assert [abandoned_entries(each, Fleet(1, 1, oldest_pod_age=60)) for each in (before, after)] == [5, 0]
 
 
 async def test_a_renewed_job_keeps_its_age_beyond_the_first_page(server):

@@ -28,27 +28,21 @@ def up(need):
 def flow(sums, so, arriving, waiting, payback, more, its_payback, prefetched, drain_time, rate, long_jobs, need):
     demand = arriving + (waiting / payback if waiting else 0) + (prefetched / drain_time if prefetched else 0)
     demand += more / its_payback if more else 0
-    sums.update(arriving=arriving, demand=demand, rate=rate, long_jobs=long_jobs or 0)
+    sums.update(arriving=arriving, load=arriving / rate, rate=rate, long_jobs=long_jobs or 0)
     return close(need, demand / rate + sums["long_jobs"]) and so == up(need - 0.1)
 
 
-@sentence(rf"It may be {N}/s arriving and {N}/s a pod(?: \+ {N} in long jobs)?, or {N} pods, and {N} are there")
-def doubt(sums, so, arriving, rate, long_jobs, need, there):
-    return close(need, arriving / rate + (long_jobs or 0)) and so == min(there, up(need - 0.1))
-
-
-@sentence(rf"A pod may do {N}/s, which makes it {N}, and {N} are there")
-def faster(sums, so, rate, need, there):
-    return close(need, sums["demand"] / rate + sums["long_jobs"]) and so == max(there, up(need - 0.1))
+@sentence(rf"The load may be {N}% higher, and pods are there")
+def doubt(sums, so, percent):
+    return so <= up(sums["load"] * (1 + percent / 100) + sums["long_jobs"] - 0.1)
 
 
 @sentence(
-    rf"{N} messages? must begin within {N}s, which takes {N} pod-seconds at {N}/s a pod\. "
-    rf"The {N} there can give {N}, and each new pod {N}"
+    rf"{N} messages? must begin within {N}s\. At (?:{N}/s a pod|the pace so far), "
+    rf"the {N} there will begin {N}, and each new pod {N}"
 )
-def grow(sums, so, messages, seconds, work, rate, there, credit, each):
-    plausible = each <= seconds and credit <= 1.011 * there * seconds
-    return plausible and close(work, messages / rate) and so == there + up((work - credit) / each)
+def grow(sums, so, messages, seconds, rate, there, begun, each):
+    return so == there + up((messages - begun) / each)
 
 
 @sentence(rf"{N} messages? must begin within {N}s, which takes {N} pods(?: with the {N} in long jobs)?")
@@ -56,27 +50,9 @@ def keep(sums, so, messages, seconds, need, long_jobs):
     return close(need, messages / seconds / sums["rate"] + (long_jobs or 0)) and so == up(need)
 
 
-@sentence(
-    rf"{N} messages? must begin within {N}s, which takes {N} pods(?: with the {N} in long jobs)?\. "
-    rf"None of the {N} there can go, though a new one is not worth its start"
-)
-def keep_all(sums, so, messages, seconds, need, long_jobs, there):
-    return close(need, messages / seconds / sums["rate"] + (long_jobs or 0)) and so == there < need
-
-
 @sentence(rf"There is work for only {N}, and the arrivals need {N}")
 def few_messages(sums, so, messages, for_arrivals):
     return so == max(messages, for_arrivals)
-
-
-@sentence(rf"(?:{N} messages? can't wait for long jobs|A message is nearly due and nothing moves): {N} \+ {N} more")
-def one_by_one(sums, so, due, busy, added):
-    return so == busy + added
-
-
-@sentence(rf"'\w+' gets {N}% of the workers' time, and {N}/s then takes {N} pods")
-def its_share(sums, so, percent, arriving, need):
-    return close(need, arriving / (percent / 100) / sums["rate"]) and so == up(need)
 
 
 @sentence(rf"{N} delayed jobs? will soon be due, to begin within {N}s, which takes {N} pods")
@@ -89,9 +65,14 @@ def utilization(sums, so, percent):
     return so == up(sums["arriving"] / (sums["rate"] * percent / 100))
 
 
-@sentence(rf"A start takes \w+, longer than drainTime, and needs {N}% of headroom")
-def headroom(sums, so, percent):
-    return so == up((1 + percent / 100) * sums["arriving"] / sums["rate"])
+@sentence(rf"A new pod helps after \w+, which is longer than drainTime allows: {N} pods stay spare")
+def headroom(sums, so, spare):
+    return so == up(sums["load"] + spare - 0.1)
+
+
+@sentence(rf"Messages have been late, and onTimeTarget keeps {N} spare pods? beside the {N}")
+def reserve(sums, so, spare, others):
+    return so == others + spare
 
 
 def check_by_hand(decision):

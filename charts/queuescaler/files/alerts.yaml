@@ -2,22 +2,26 @@ groups:
   - name: queuescaler
     rules:
       - alert: QueueScalerMessagesLate
-        # 1% may be late. This fires when an hour has used 2% of a month's allowance, or six hours 5%, and it still goes on.
-        # One or two late messages on a quiet queue wake no one.
+        # onTimeTarget allows a share to be late. This fires when an hour has used 2% of a month's allowance, or six
+        # hours 5%, and it still goes on. One or two late messages on a quiet queue wake no one.
         expr: >-
           (sum by (namespace, name) (rate(queuescaler_late_messages_total[1h]))
-          > 0.144 * sum by (namespace, name) (rate(queuescaler_started_messages_total[1h]))
+          > clamp_max(14.4 * max by (namespace, name) (queuescaler_allowed_late_ratio), 0.9)
+          * sum by (namespace, name) (rate(queuescaler_started_messages_total[1h]))
           and sum by (namespace, name) (rate(queuescaler_late_messages_total[5m]))
-          > 0.144 * sum by (namespace, name) (rate(queuescaler_started_messages_total[5m]))
+          > clamp_max(14.4 * max by (namespace, name) (queuescaler_allowed_late_ratio), 0.9)
+          * sum by (namespace, name) (rate(queuescaler_started_messages_total[5m]))
           or sum by (namespace, name) (rate(queuescaler_late_messages_total[6h]))
-          > 0.06 * sum by (namespace, name) (rate(queuescaler_started_messages_total[6h]))
+          > clamp_max(6 * max by (namespace, name) (queuescaler_allowed_late_ratio), 0.9)
+          * sum by (namespace, name) (rate(queuescaler_started_messages_total[6h]))
           and sum by (namespace, name) (rate(queuescaler_late_messages_total[30m]))
-          > 0.06 * sum by (namespace, name) (rate(queuescaler_started_messages_total[30m])))
+          > clamp_max(6 * max by (namespace, name) (queuescaler_allowed_late_ratio), 0.9)
+          * sum by (namespace, name) (rate(queuescaler_started_messages_total[30m])))
           and sum by (namespace, name) (increase(queuescaler_late_messages_total[6h])) >= 3
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "Far more than 1% of the messages of {{ $labels.namespace }}/{{ $labels.name }} wait longer than their drainTime."
+          summary: "Far more messages of {{ $labels.namespace }}/{{ $labels.name }} are late than its onTimeTarget allows."
       - alert: QueueScalerMessagesStuck
         # A message is counted as late only once it is begun, so a queue that has stopped needs an alert of its own.
         expr: >-

@@ -530,6 +530,13 @@ spec:
                 - message: must be a duration such as 90s or 1m30s, from 1s to 168h
                   rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >= duration('1s') && duration(self)
                     <= duration('168h')
+              onTimeTarget:
+                default: 99
+                description: The percentage of messages to begin within drainTime. It sizes the reserve and the alert. 0 keeps
+                  no reserve.
+                maximum: 100
+                minimum: 0
+                type: number
               minReplicas:
                 default: 1
                 description: The fewest pods. 0 allows scaling to zero.
@@ -854,7 +861,31 @@ spec:
                 - throughput
                 - uncrowdedRate
                 type: object
-                description: Present while more pods are known to do no more work.
+                description: Present once a smaller fleet has confirmed that more pods do no more work.
+              reserve:
+                type: integer
+                description: Spare pods that are kept above the load just now, for onTimeTarget.
+              reservePlan:
+                properties:
+                  pods:
+                    description: The spare pods that late messages have called for. It fades, and is rounded up when it is
+                      used.
+                    type: number
+                  byTheClock:
+                    description: True while lumps come at the same minutes of each hour, so that the pods are kept only for
+                      those.
+                    type: boolean
+                  arrivalsByMinute:
+                    description: The messages that arrived in each minute of the hour (UTC), when it last went by.
+                    items:
+                      type: integer
+                    type: array
+                required:
+                - pods
+                - byTheClock
+                - arrivalsByMinute
+                type: object
+                description: What the reserve rests on. Present from when messages were late until it has faded.
               pressure:
                 properties:
                   state:

@@ -1,5 +1,6 @@
 """The text of `queuescaler explain`."""
 
+import math
 import textwrap
 from collections.abc import Iterator
 from datetime import datetime
@@ -12,6 +13,7 @@ from queuescaler.runtime.advice import MEANINGS, NEXT_STEPS
 from queuescaler.runtime.queueing import seconds_to_drain
 from queuescaler.runtime.text import printable
 from queuescaler.scaling.decision import figure, several
+from queuescaler.scaling.estimate.reserve import MINUTE, MINUTES, Timetable
 
 LEASE_DEAD_AFTER = 60.0  # seconds
 STATUS_DEAD_AFTER = 15 * 60.0  # routine writes take turns, so on a busy operator each comes late
@@ -29,6 +31,7 @@ def explanation(evidence: Evidence, now: datetime) -> str:
         *_operator(evidence, now),
         *_readings(status, now),
         *_on_time(status),
+        *_reserve(status, scaler.spec.on_time_target),
         *_decision(status),
         *_outlook(status, now),
         *_troubles(evidence),
@@ -111,6 +114,22 @@ def _on_time(status: Status) -> Iterator[tuple[str, str]]:
         )
     elif status.waiting is not None:
         yield "On time", "No message has been seen to begin in the last hour."
+
+
+def _reserve(status: Status, target: float) -> Iterator[tuple[str, str]]:
+    if not (plan := status.reserve_plan):
+        return
+    pods, when = several(math.ceil(plan.pods), "spare pod"), "while messages keep coming"
+    if plan.by_the_clock:
+        timetable = Timetable(tuple(plan.arrivals_by_minute))
+        minutes = [minute for minute in range(MINUTES) if timetable.expects(minute * MINUTE, 0)]
+        when = f"for the lumps at {', '.join(f':{minute:02}' for minute in minutes) or 'no time'} of each hour (UTC)"
+    now = "" if status.reserve or status.reserve is None else " None is kept just now."
+    yield (
+        "Reserve",
+        f"{pods} above the load, {when}, since messages were late for want of pods and onTimeTarget is {target:g}%."
+        f"{now} It fades while messages are on time. onTimeTarget: 0 turns it off.",
+    )
 
 
 def _decision(status: Status) -> Iterator[tuple[str, str]]:

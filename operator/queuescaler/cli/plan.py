@@ -8,8 +8,7 @@ from queuescaler.cli.common import duration, fail
 from queuescaler.resource.durations import show
 from queuescaler.resource.spec import MOST_REPLICAS
 from queuescaler.runtime.queueing import seconds_to_drain, slowdown
-from queuescaler.scaling.decision import figure
-from queuescaler.scaling.formula import pods_at_utilization, pods_to_drain, whole_pods
+from queuescaler.scaling.decision import figure, whole_pods
 
 UTILIZATIONS = (50, 80, 90, 95, 99)
 
@@ -37,10 +36,8 @@ def plan(
     """
     if backlog and drain_time is None and replicas is None:
         fail("--backlog needs --drain-time or --replicas")
-    needed = max(
-        whole_pods(pods_to_drain(arrival_rate, service_rate, backlog, drain_time or math.inf)),
-        whole_pods(pods_at_utilization(arrival_rate, service_rate, target_utilization)),
-    )
+    to_drain = (arrival_rate + backlog / (drain_time or math.inf)) / service_rate
+    needed = whole_pods(max(to_drain, arrival_rate / (service_rate * target_utilization / 100)))
     pods = replicas or max(needed, 1)
     capacity = pods * service_rate
     fleets = sorted({1, min(pods, MOST_REPLICAS)})

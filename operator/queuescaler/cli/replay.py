@@ -68,6 +68,7 @@ def _to_json(sample: Sample, decision: Decision) -> str:
             "arrivalRate": decision.estimates.arrival_rate,
             "serviceRate": decision.estimates.service_rate,
             "startupSeconds": decision.estimates.startup,
+            "reserve": decision.reserve,
             "abandoned": decision.abandoned,
             "pressure": decision.pressure.state if decision.pressure else None,
             "notKeepingUp": decision.alarm.trouble if decision.alarm else None,

@@ -21,6 +21,7 @@ NAME_LABEL = f"{GROUP}/name"
 PAUSE_ANNOTATION = f"{GROUP}/paused-replicas"
 
 NAME_PATTERN = "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
+DEFAULT_ON_TIME_TARGET = 99
 MOST_REPLICAS = 100_000
 
 ObjectName = Annotated[str, Field(max_length=253, pattern=NAME_PATTERN)]
@@ -246,6 +247,8 @@ class Spec(Model):
     """Where the messages wait."""
     drain_time: DrainTime
     """How long a message may wait before work on it begins. Processing time is not counted."""
+    on_time_target: Annotated[float, Field(ge=0, le=100)] = DEFAULT_ON_TIME_TARGET
+    """The percentage of messages to begin within drainTime. It sizes the reserve and the alert. 0 keeps no reserve."""
     min_replicas: Replicas = 1
     """The fewest pods. 0 allows scaling to zero."""
     max_replicas: Annotated[Replicas, Field(ge=1)]

@@ -56,6 +56,15 @@ class DownstreamLimitStatus(_Reported):
     """Messages per second that one pod did while there were few."""
 
 
+class ReserveStatus(_Reported):
+    pods: float
+    """The spare pods that late messages have called for. It fades, and is rounded up when it is used."""
+    by_the_clock: bool
+    """True while lumps come at the same minutes of each hour, so that the pods are kept only for those."""
+    arrivals_by_minute: list[int]
+    """The messages that arrived in each minute of the hour (UTC), when it last went by."""
+
+
 class PeriodStatus(_Reported):
     since: str
     """When the period began."""
@@ -126,7 +135,11 @@ class Status(_Reported):
     startup_seconds: float | None = None
     """How long it takes until a new pod is at work."""
     downstream_limit: DownstreamLimitStatus | None = None
-    """Present while more pods are known to do no more work."""
+    """Present once a smaller fleet has confirmed that more pods do no more work."""
+    reserve: int | None = None
+    """Spare pods that are kept above the load just now, for onTimeTarget."""
+    reserve_plan: ReserveStatus | None = None
+    """What the reserve rests on. Present from when messages were late until it has faded."""
     pressure: PressureStatus | None = None
     """What producers are told: the highest pressure of any queue."""
     last_sample_time: str | None = None

@@ -9,7 +9,8 @@ MEANINGS: dict[Reason, str] = {
     Reason.LEARNING: "A pod's rate, or what the last growth bought, is not clear yet. The count grows by steps.",
     Reason.FEW_MESSAGES: "There are fewer messages than the sum asks for pods.",
     Reason.TARGET_UTILIZATION: "targetUtilization keeps spare pods.",
-    Reason.HEADROOM: "A pod takes longer to start than drainTime, so some are kept spare.",
+    Reason.HEADROOM: "A new pod would come too late for drainTime, so some are kept spare.",
+    Reason.RESERVE: "Messages have been late, so spare pods are kept to meet onTimeTarget.",
     Reason.LONG_JOBS: "Each long job that runs, or is due, has a pod.",
     Reason.WAITING_FOR_IDLE: "Fewer pods would do, but removing one might kill a job.",
     Reason.HOLDING: "Fewer pods would do, but that has not been so for long enough.",
@@ -58,6 +59,6 @@ NEXT_STEPS: dict[str, dict[str, str]] = {
         Trouble.NOT_ACKNOWLEDGING: "Have workers call XACK, or read with NOACK. Pending entries grow without end.",
         Trouble.PODS_NOT_READY: "Mend what the message names. kubectl describe on the pods and the workload says more.",
         Trouble.MESSAGES_LOST: "Raise the stream's MAXLEN, or shorten drainTime so that the backlog stays under it.",
-        Trouble.BEHIND: "Wait: it is being scaled for. If it recurs, raise minReplicas or set targetUtilization.",
+        Trouble.BEHIND: "Wait: it is being scaled for. If it recurs, raise onTimeTarget or minReplicas.",
     },
 }

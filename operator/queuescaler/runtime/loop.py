@@ -19,6 +19,7 @@ from queuescaler.scaling.settings import Settings
 from queuescaler.scaling.state import State
 
 TICK = 0.1  # seconds; loops that wake together run the same code back to back, which takes a tenth less CPU
+JITTER = 0.2  # of the interval. Samples in step with a producer's timer would always see the same moment of its work
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +50,10 @@ class Workload(Protocol):
 
 
 def settings_for(spec: Spec, paused_at: int | None = None) -> Settings:
+    # With Advise, someone else sizes the fleet. Celery's count of late messages can be far too high.
+    keeps_a_reserve = spec.mode != "Advise" and spec.redis.celery is None
     return Settings(
+        on_time_target=spec.on_time_target if keeps_a_reserve else 0,
         drain_time=min(spec.drain_times().values()),
         drain_times=spec.drain_times(),
         min_replicas=spec.min_replicas,
@@ -115,7 +119,7 @@ class Loop:
                 self._log_once(error)
                 await self._report(error)
             self.turned_at = time.monotonic()
-            due, wait = max(due + wait, self.turned_at), self._spec.interval
+            due, wait = max(due + wait, self.turned_at), self._spec.interval * random.uniform(1 - JITTER, 1 + JITTER)
             await asyncio.sleep(due - self.turned_at + -due % TICK)
 
     async def _turn(self, due: float) -> None:
@@ -127,7 +131,7 @@ class Loop:
             queue = Unknown(error.problem, str(error), error.entries)
         read_at = time.monotonic()
         await self._turnstile.wait()
-        sample = Sample(read_at, queue, await self._workload.observe(queue))
+        sample = Sample(read_at, queue, await self._workload.observe(queue), time.time() - time.monotonic())
         if (floor := self._schedules.floor(datetime.now(UTC))) != self._settings.scheduled:
             self._settings = replace(self._settings, scheduled=floor)
         decision, self.state = decide(self._settings, sample, self.state)

@@ -12,12 +12,14 @@ from queuescaler.resource.status import (
     DownstreamLimitStatus,
     PeriodStatus,
     PressureStatus,
+    ReserveStatus,
     Status,
     StreamStatus,
 )
 from queuescaler.runtime.loop import Report
 from queuescaler.scaling.decision import Decision, DownstreamLimit, Estimates, Pressure, rounded
 from queuescaler.scaling.estimate.interval import MAX_GAP_SECONDS
+from queuescaler.scaling.estimate.reserve import MINUTE, MINUTES, Reserve, Timetable
 from queuescaler.scaling.report.totals import HOUR, Period, on_time_percent
 from queuescaler.scaling.sample import Effect, Reading, Unknown
 
@@ -60,7 +62,16 @@ def learned_from(status: Status, now: datetime) -> Estimates:
     )
     rates = status.arrival_rate, status.service_rate, status.concurrency, status.startup_seconds
     hours = {(each.name, each.group): _last_hour(each.last_hour, status, now) for each in status.streams or ()}
-    return Estimates(*rates, limit, _last_hour(status.last_hour, status, now), hours)
+    return Estimates(*rates, limit, _stored_reserve(status, now), _last_hour(status.last_hour, status, now), hours)
+
+
+def _stored_reserve(status: Status, now: datetime) -> Reserve:
+    plan = status.reserve_plan
+    if plan is None or len(plan.arrivals_by_minute) != MINUTES:
+        return Reserve()
+    sampled = datetime.fromisoformat(status.last_sample_time) if status.last_sample_time else now
+    arrivals, minute = tuple(plan.arrivals_by_minute), int(sampled.timestamp() // MINUTE)
+    return Reserve(plan.pods, Timetable(arrivals, plan.by_the_clock, minute, arrivals[minute % MINUTES]))
 
 
 def _last_hour(stored: list[PeriodStatus] | None, status: Status, now: datetime) -> tuple[Period, ...]:
@@ -89,6 +100,8 @@ def status_of(report: Report, scaling: Verdict, previous: Status, now: datetime,
         concurrency=_rounded(estimates.concurrency),
         startup_seconds=_rounded(estimates.startup),
         downstream_limit=_limit(estimates.limit) if estimates.limit else None,
+        reserve=decision.reserve if isinstance(queue, Reading) else None,
+        reserve_plan=_reserve_plan(estimates.reserve) if estimates.reserve.pods else None,
         pressure=_pressure(decision.pressure) if decision.pressure else None,
         on_time_percent=on_time_percent(estimates.last_hour),
         last_hour=[_period(period, now) for period in estimates.last_hour] or None,
@@ -203,6 +216,12 @@ def _limit(limit: DownstreamLimit) -> DownstreamLimitStatus:
     )
 
 
+def _reserve_plan(reserve: Reserve) -> ReserveStatus:
+    arrivals, trusted, minute, arriving, _ = reserve.timetable
+    counts = [max(count, arriving) if place == minute % MINUTES else count for place, count in enumerate(arrivals)]
+    return ReserveStatus(pods=rounded(reserve.pods), by_the_clock=trusted, arrivals_by_minute=counts)
+
+
 def _pressure(pressure: Pressure) -> PressureStatus:
     return PressureStatus(
         state=pressure.state,
@@ -230,6 +249,7 @@ def out_of_action(verdict: Verdict, previous: Status, now: datetime, generation:
         "concurrency",
         "startup_seconds",
         "downstream_limit",
+        "reserve_plan",
         "last_hour",
     )
     accounts = [StreamStatus(name=s.name, group=s.group, last_hour=s.last_hour) for s in previous.streams or ()]

@@ -2,74 +2,64 @@
 
 from dataclasses import replace
 
-from queuescaler.scaling.bounds import Choice, resolve
-from queuescaler.scaling.decision import Decision, Estimates, QueueOutlook, Reason
+from queuescaler.scaling.decision import Choice, Decision, Estimates, QueueOutlook, Reason, resolve
 from queuescaler.scaling.estimate.jobs import abandoned_entries
+from queuescaler.scaling.estimate.reserve import Lateness, Reserve
+from queuescaler.scaling.estimate.startup import MIN_STUCK_SECONDS
 from queuescaler.scaling.forecast import forecast
-from queuescaler.scaling.guards import (
-    downstream_limit,
-    growth,
-    hold,
-    long_jobs,
-    other_work,
-    running_jobs,
-    spare_pods,
-    spec,
-)
+from queuescaler.scaling.guards import evidence, need, running_jobs
+from queuescaler.scaling.guards.spec import within_spec
 from queuescaler.scaling.inputs import Inputs
 from queuescaler.scaling.learn import learn
+from queuescaler.scaling.report.account import Account
 from queuescaler.scaling.report.conditions import alarm
 from queuescaler.scaling.report.pressure import highest, pressures
 from queuescaler.scaling.sample import ONLY_QUEUE, Sample, Unknown
-from queuescaler.scaling.settings import Settings
+from queuescaler.scaling.settings import MIN_HISTORY_SECONDS, TOLERATED, Settings
 from queuescaler.scaling.state import Measured, State
 
-_GUARDS_OF_THE_NEED = (  # each outranks those before it
-    long_jobs.no_more_pods_than_messages,
-    other_work.for_each_queues_share,
-    spare_pods.target_utilization,
-    spare_pods.headroom_for_slow_starts,
-    growth.while_the_rate_is_unproven,
-    other_work.for_jobs_falling_due,
-    long_jobs.one_more_if_nothing_moves,
-    long_jobs.room_for_each_message_that_is_due,
-    long_jobs.keep_pods_in_long_jobs,
-    growth.while_no_job_has_finished,
-    growth.while_workers_are_stalled,
-    growth.during_an_outage,
-    growth.while_pods_are_overdue,
-    downstream_limit.until_growth_has_paid,
-    growth.max_step,
-)
 
-
-def decide(settings: Settings, sample: Sample, state: State) -> tuple[Decision, State]:
-    state = state.for_fleet(sample.fleet.identity)
+def decide(settings: Settings, sample: Sample, old: State) -> tuple[Decision, State]:
+    old = old.for_fleet(sample.fleet.identity)
     if isinstance(sample.queue, Unknown):
-        return _hold_unmeasured(settings, sample, sample.queue, state)
+        return _hold_unmeasured(settings, sample, old)
     now = Measured(sample.time, sample.queue, sample.fleet)
-    state = learn(state, now, settings)
+    state = learn(old, now, settings)
     state = state._replace(pod_names=running_jobs.names_with(state.pod_names, now.fleet.pods or ()))
     inputs = Inputs.of(now, state, settings)
-    state = _with_account(state, sample, settings, inputs.pods_in_use)
+    account = state.account.add(sample, settings, busy_pods=inputs.pods_in_use, acknowledging=state.jobs.acknowledging)
+    clock = sample.time + sample.clock_offset
+    reserve = _learn_reserve(old.last or now, inputs, account, clock)
+    spare = reserve.kept(clock, need.lead(inputs)) if reserve.pods else 0
 
-    need = resolve(forecast(inputs), (guard(inputs) for guard in _GUARDS_OF_THE_NEED))
-    needs, protected = hold.needs_with(inputs, need.replicas), running_jobs.protected_pods(inputs)
-    bounds = (
-        hold.scale_down_delay(inputs, needs),
-        downstream_limit.at_the_limit(inputs),
-        protected.floor,
-        other_work.awake_for_delayed_jobs(inputs) or hold.awake_or_asleep(inputs),
-        other_work.for_what_is_unseen(inputs),
-        spec.fallback_for_a_missing_group(now.queue, settings),
+    needed = resolve(
+        forecast(inputs),
+        need.while_learning(inputs),
+        need.no_more_pods_than_messages(inputs),
+        need.at_the_pace(inputs),
+        need.for_long_jobs(inputs),
+        need.for_jobs_falling_due(inputs),
+        need.spare_pods(inputs, spare),
+        need.awake_or_asleep(inputs),
     )
-    choice = spec.within_spec(resolve(need, bounds), settings)
+    (delay, needs), protected = need.scale_down_delay(inputs, needed.replicas), running_jobs.protected_pods(inputs)
+    possible = resolve(
+        resolve(needed, delay),
+        evidence.while_nothing_finishes(inputs),
+        evidence.while_pods_dont_start(inputs),
+        evidence.for_a_limit_downstream(inputs),
+        evidence.for_what_is_unseen(inputs),
+        protected.floor,
+    )
+    choice = within_spec(possible, sample, 0, settings)
 
     trouble = alarm(inputs, choice)
-    told, account = pressures(inputs, choice, trouble), state.account
+    told = pressures(inputs, choice, trouble)
+    state = state._replace(account=account, reserve=reserve, last_desired=choice.replicas, recent_needs=needs)
     decision = Decision(
         *choice,
         _estimates(state, now.time, settings),
+        spare,
         abandoned_entries(now.queue, now.fleet),
         trouble,
         protected.busy,
@@ -78,36 +68,49 @@ def decide(settings: Settings, sample: Sample, state: State) -> tuple[Decision, 
         account.knows_waits,
         {key: QueueOutlook(told[key], *account.queues[key][:2]) for key in told if key != ONLY_QUEUE},
     )
-    return decision, state._replace(last_desired=choice.replicas, recent_needs=needs, pressures=told)
+    return decision, state._replace(pressures=told)
 
 
-def _hold_unmeasured(settings: Settings, sample: Sample, queue: Unknown, state: State) -> tuple[Decision, State]:
+def _learn_reserve(last: Measured, inputs: Inputs, account: Account, clock: float) -> Reserve:
+    """Only lateness that more pods would have saved counts."""
+    time, queue, fleet, settings, state, *_ = inputs
+    if not settings.on_time_target:
+        return Reserve()
+    urgent, new, blind = inputs.most_urgent, account.totals.since(state.account.totals), state.watched_since == time
+    used = urgent.age / urgent.drain_time
+    stalled = state.stall.unusual and state.stall.seconds >= MIN_HISTORY_SECONDS
+    stuck = fleet.obstacle or state.startup.stuck(time - MIN_STUCK_SECONDS)  # so a start that is only slow still counts
+    excused = bool(blind or stalled or stuck or state.experiment.confirmed or settings.paused_at is not None)
+    could_grow = state.occupancy.working < settings.max_replicas and fleet.replicas >= inputs.last_desired
+    pods_were_short = time - state.last_wait_at <= max(urgent.drain_time, state.jobs.long_after)
+    share = 1 / max(state.concurrency.slots, (inputs.service_rate or 0) * settings.drain_time)
+    late = share * new.late if could_grow and pods_were_short else 0
+    allowed = share * (new.started - new.late) * (1 - settings.on_time_target / 100)
+    lateness = Lateness(late, allowed, used > 1, excused and used > TOLERATED)
+    arrived = queue.waiting * (last.time == time) if blind else queue.arrived - last.queue.arrived
+    return state.reserve.learn(clock, time - last.time, arrived, lateness, max(settings.drain_time, inputs.startup))
+
+
+def _hold_unmeasured(settings: Settings, sample: Sample, state: State) -> tuple[Decision, State]:
     """Unknown is never zero."""
-    state = _with_account(state, sample, settings, busy_pods=0)
+    account = state.account.add(sample, settings, busy_pods=0, acknowledging=state.jobs.acknowledging)
     since = sample.time if state.unmeasured_since is None else state.unmeasured_since
     replicas = sample.fleet.replicas if state.last_desired is None else state.last_desired
     held = Choice(replicas, Reason.UNMEASURED, f"The queue can't be measured: keeping {replicas}.")
-    choice = spec.within_spec(
-        resolve(held, [spec.fallback_while_unmeasured(queue, sample.time - since, settings)]), settings
-    )
+    choice = within_spec(held, sample, sample.time - since, settings)
+    state = state.interrupted()._replace(account=account, unmeasured_since=since, last_desired=choice.replicas)
     estimates = replace(_estimates(state, sample.time, settings), arrival_rate=None)
-    decision = Decision(*choice, estimates, totals=state.account.totals)
-    return decision, state.interrupted()._replace(unmeasured_since=since, last_desired=choice.replicas)
-
-
-def _with_account(state: State, sample: Sample, settings: Settings, busy_pods: float) -> State:
-    account = state.account.add(sample, settings, busy_pods=busy_pods, acknowledging=state.jobs.acknowledging)
-    return state._replace(account=account)
+    return Decision(*choice, estimates, totals=account.totals), state
 
 
 def _estimates(state: State, time: float, settings: Settings) -> Estimates:
-    arrival_rate = state.arrivals.estimate(time, settings)
     return Estimates(
-        arrival_rate=arrival_rate.mean if arrival_rate else None,
+        arrival_rate=state.arrivals.rate(time, settings.drain_time) if state.arrivals.flow.tallies else None,
         service_rate=settings.service_rate or state.service.rate,
         concurrency=state.concurrency.entries if state.concurrency.several else None,
-        startup=state.startup.estimate().mean if state.startup.durations else None,
-        limit=state.experiment.limit,
+        startup=state.startup.seconds() if state.startup.curve.longest else None,
+        limit=state.experiment.limit if state.experiment.confirmed else None,
+        reserve=state.reserve,
         last_hour=state.account.last_hour,
         hours_by_queue=state.account.hours_by_queue,
     )

@@ -1,4 +1,4 @@
-"""What the core answers: a replica count, and why."""
+"""What the core answers: a replica count and why, and the floors and caps that lead to it."""
 
 import math
 from collections.abc import Mapping
@@ -7,12 +7,13 @@ from decimal import Decimal
 from enum import StrEnum
 from typing import NamedTuple
 
+from queuescaler.scaling.estimate.reserve import Reserve
 from queuescaler.scaling.report.totals import Period, Totals
 from queuescaler.scaling.sample import QueueKey
 
 
 class Reason(StrEnum):
-    """What set the count: the forecast, or the last guard that moved it."""
+    """What set the count: the forecast, or the last bound that moved it."""
 
     STEADY = "Steady"
     DRAINING = "Draining"
@@ -20,6 +21,7 @@ class Reason(StrEnum):
     FEW_MESSAGES = "FewMessages"
     TARGET_UTILIZATION = "TargetUtilization"
     HEADROOM = "Headroom"
+    RESERVE = "Reserve"
     LONG_JOBS = "LongJobs"
     WAITING_FOR_IDLE = "WaitingForIdle"
     HOLDING = "Holding"
@@ -37,6 +39,41 @@ class Reason(StrEnum):
     AT_MIN_REPLICAS = "AtMinReplicas"
     AT_MAX_REPLICAS = "AtMaxReplicas"
     PAUSED = "Paused"
+
+
+class Choice(NamedTuple):
+    replicas: int
+    reason: Reason
+    message: str
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Bound:
+    replicas: int
+    reason: Reason
+    because: str
+    names_the_reason: bool = False  # also when it only agrees with the count
+
+
+class Floor(Bound):
+    """At least so many."""
+
+
+class Cap(Bound):
+    """At most so many."""
+
+
+def resolve(choice: Choice, *tier: Bound | None) -> Choice:
+    """The lowest cap applies, and then the highest floor, in whatever order they are given.
+
+    Each of the two that moves the count adds its sentence to the message.
+    """
+    cap = min((each for each in tier if isinstance(each, Cap)), default=None)
+    floor = max((each for each in tier if isinstance(each, Floor)), default=None)
+    for bound, sign in ((cap, -1), (floor, 1)):
+        if bound and sign * (bound.replicas - choice.replicas) + bound.names_the_reason > 0:
+            choice = Choice(bound.replicas, bound.reason, f"{choice.message} {bound.because}, so {bound.replicas}.")
+    return choice
 
 
 class Trouble(StrEnum):
@@ -100,6 +137,7 @@ class Estimates:
     concurrency: float | None = None
     startup: float | None = None
     limit: DownstreamLimit | None = None
+    reserve: Reserve = Reserve()  # noqa: RUF009 (it is immutable)
     last_hour: tuple[Period, ...] = ()
     hours_by_queue: Mapping[QueueKey, tuple[Period, ...]] = field(default_factory=dict, hash=False)  # if several
 
@@ -110,6 +148,7 @@ class Decision:
     reason: Reason
     message: str
     estimates: Estimates
+    reserve: int = 0  # the spare pods that are kept at this minute
     abandoned: int = 0
     alarm: Alarm | None = None
     busy_pods: frozenset[str] = frozenset()  # remove the others first
@@ -117,6 +156,11 @@ class Decision:
     totals: Totals = Totals()  # noqa: RUF009 (it is immutable)
     knows_waits: bool = False  # of the messages that were begun since the last sample
     queues: Mapping[QueueKey, QueueOutlook] = field(default_factory=dict)  # if there are several
+
+
+def whole_pods(need: float) -> int:
+    """Rounds up, but not for floating-point dust: 2.1 / 0.3 is 7.000000000000001."""
+    return math.ceil(round(need, 9))
 
 
 def rounded(number: float) -> float:

@@ -1,18 +1,39 @@
 """All that the forecast, the guards and the reports may look at."""
 
-import math
-from collections import Counter
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from queuescaler.scaling.decision import rounded
-from queuescaler.scaling.estimate.average import Estimate
-from queuescaler.scaling.estimate.backlog import Deadline
-from queuescaler.scaling.queue_inputs import QueueInputs, each_queue
-from queuescaler.scaling.sample import Fleet, Reading
-from queuescaler.scaling.settings import Settings
+from queuescaler.scaling.estimate.jobs import ROUNDS
+from queuescaler.scaling.sample import Fleet, QueueKey, Reading
+from queuescaler.scaling.settings import AIM, USEFUL, Settings
 from queuescaler.scaling.state import Measured, State
 
-USEFUL = 0.25  # of the drain time: a new pod is given at least this long to help
+
+class Deadline(NamedTuple):
+    messages: int  # that must have begun by then
+    seconds: float  # until we mean them to have; negative once that has passed
+
+
+class QueueInputs(NamedTuple):
+    """One queue: its own promise, and how much the others get in its way."""
+
+    key: QueueKey
+    reading: Reading
+    drain_time: float
+    arrival_rate: float
+    share: float  # of the deliveries, while it competes with the others
+    others_waiting: int
+    others_arriving: float
+
+    @property
+    def age(self) -> float:
+        return self.reading.oldest_age or 0
+
+    def with_others(self, messages: int, seconds: float) -> int:
+        """The messages that workers will have begun by the time that they have begun so many of this queue's."""
+        there_to_take = self.others_waiting + self.others_arriving * max(0, seconds)
+        return messages + round(min(messages * (1 / self.share - 1), there_to_take)) if there_to_take else messages
 
 
 class Inputs(NamedTuple):
@@ -21,31 +42,23 @@ class Inputs(NamedTuple):
     fleet: Fleet
     settings: Settings
     state: State
-    arrival_rate: Estimate
-    service_rate: Estimate | None
+    arrival_rate: float
+    service_rate: float | None
     startup: float
     queues: list[QueueInputs]
-    deadlines: list[Deadline]  # of all the queues, soonest first
-    buffered: int  # messages that wait in the workers' prefetch buffers
+    deadlines: list[Deadline]  # of all the queues
 
     @classmethod
     def of(cls, now: Measured, state: State, settings: Settings) -> "Inputs":
         """Figures are rounded here as they are printed, so that every sum checks by hand."""
-        arrival_rate = state.arrivals.estimate(now.time, settings) or Estimate.exactly(0)
-        service_rate = _service_rate(state, settings)
-        queues = list(each_queue(now.time, now.queue, state.queues, rounded(arrival_rate.mean), settings))
-        deadlines = (queue.deadline(each.messages, each.seconds) for queue in queues for each in queue.own_deadlines)
-        return cls(
-            *now,
-            settings,
-            state,
-            Estimate(*map(rounded, arrival_rate)),
-            service_rate and Estimate(*map(rounded, service_rate)),
-            rounded(state.startup.estimate().mean),
-            queues,
-            sorted(deadlines, key=lambda deadline: deadline.seconds),
-            _buffered(now, state),
-        )
+        arriving, queues = state.arrivals.rate(now.time, settings.drain_time), list(_each_queue(now, state, settings))
+        deadlines = [
+            Deadline(queue.with_others(count, seconds), seconds - (1 - AIM) * queue.drain_time)
+            for queue in queues
+            for count, seconds in state.queues[queue.key].backlog.deadlines(now.time, queue.reading, queue.drain_time)
+        ]
+        rate, startup = settings.service_rate or _rate(state, now.queue), rounded(state.startup.seconds())
+        return cls(*now, settings, state, rounded(arriving), rate and rounded(rate), startup, queues, deadlines)
 
     @property
     def last_desired(self) -> int:
@@ -63,62 +76,60 @@ class Inputs(NamedTuple):
 
     @property
     def job_seconds(self) -> float:
-        return self.state.concurrency.slots / self.service_rate.mean if self.service_rate else 0
+        return self.state.concurrency.slots / self.service_rate if self.service_rate else 0
+
+    @property
+    def reaction_time(self) -> float:
+        """From asking for a pod until it has begun all of its first read."""
+        jobs = self.state.jobs
+        return self.startup + (jobs.long_after if jobs.holding_time and self.state.account.reads_wait_in_turn else 0)
+
+    @property
+    def slack(self) -> float:
+        """The share of the drain time that a message can spend in the queue, and still be saved by a new pod."""
+        return max(USEFUL, 1 - self.reaction_time / self.settings.drain_time)
+
+    @property
+    def load(self) -> float:
+        """The pods that the arrivals keep busy."""
+        return self.arrival_rate / self.service_rate if self.service_rate else 0
 
     @property
     def most_urgent(self) -> QueueInputs:
         """The queue that has used up most of its drain time."""
         return max(self.queues, key=lambda queue: (queue.age / queue.drain_time, queue.reading.waiting))
 
-    def useful_seconds(self, drain_time: float) -> float:
-        """Without a least time, a deadline that a new pod can barely make would ask for any number of them."""
-        return max(USEFUL * drain_time, self.startup / 2)
-
-    @property
-    def busy_pods(self) -> int:
-        occupancy = self.state.occupancy
-        return math.ceil(occupancy.in_progress / self.state.concurrency.slots) + occupancy.caught
-
     @property
     def pods_in_use(self) -> float:
         """For the account. A pod that is half full counts as a half."""
-        occupancy, concurrency = self.state.occupancy, self.state.concurrency
-        if self.state.outage or (self.state.silence.stalled and not self.queue.in_flight):
+        state, occupancy = self.state, self.state.occupancy
+        if state.outage or (state.stall.unusual and not self.queue.in_flight):
             return 0
         if (self.queue.oldest_age or 0) > max(self.job_seconds, 1):
             return occupancy.working
-        if self.state.service.busy_time_is_visible(concurrency) or not self.service_rate:
-            return min(occupancy.working, occupancy.in_progress / concurrency.slots + occupancy.caught)
-        return min(occupancy.working, self.arrival_rate.mean / self.service_rate.mean + occupancy.caught)
+        visible = state.visibility.holds(state.concurrency, state.service.rate) or not self.service_rate
+        busy = occupancy.in_progress / state.concurrency.slots if visible else self.load
+        return min(occupancy.working, busy + occupancy.caught)
 
 
-def _buffered(now: Measured, state: State) -> int:
-    """If messages wait although some pod holds only a few, what the others hold beyond that has not been begun."""
-    settling = state.settling
-    if settling.full_from is None or now.time < settling.drained_at or not state.concurrency.several:
-        return now.queue.buffered
-    held: Counter[str] = Counter()
-    for each in now.queue.held:
-        if each.consumer and each.seconds <= state.jobs.long_after:
-            held[each.consumer] += each.entries
-    return max(now.queue.buffered, held.total() - len(held) * min(held.values(), default=0))
+def _each_queue(now: Measured, state: State, settings: Settings) -> Iterator[QueueInputs]:
+    readings = now.queue.by_queue()
+    rates = {key: rounded(state.queues[key].arrivals.rate(now.time, settings.drain_time)) for key in readings}
+    backlogs, arriving = sum(bool(reading.waiting) for reading in readings.values()), sum(rates.values())
+    for key, reading in readings.items():
+        share = state.queues[key].turns.share(backlogs - bool(reading.waiting))
+        others = now.queue.waiting - reading.waiting, arriving - rates[key]
+        yield QueueInputs(key, reading, settings.drain_time_of(key), rates[key], share, *others)
 
 
-def _service_rate(state: State, settings: Settings) -> Estimate | None:
-    if settings.service_rate:
-        return Estimate.exactly(settings.service_rate)
-    learned, by_littles_law = state.service.estimate(), _by_littles_law(state)
-    if learned is None:
-        return Estimate.exactly(by_littles_law) if by_littles_law else None
-    # Less than one job's time may have shown only part of a wave of jobs that began together.
-    if by_littles_law and 0 < state.service.average.total.seconds < (state.jobs.holding_time or 0):
-        return learned._replace(high=max(learned.high, by_littles_law))
-    return learned
+def _rate(state: State, queue: Reading) -> float | None:
+    """Until a few rounds of jobs have been seen, Little's law: what a pod holds, over how long.
 
-
-def _by_littles_law(state: State) -> float | None:
-    """What a pod holds, over how long. If no job has finished, each takes at least as long as the first so far."""
-    silence, seconds = state.silence.work, state.jobs.holding_time
-    if seconds is None and silence.held_seconds and state.occupancy.in_progress:
-        return state.concurrency.slots / silence.seconds
-    return state.concurrency.slots / seconds if seconds and state.concurrency.several else None
+    If no job has finished, each takes at least as long as the first so far.
+    """
+    rate, seconds, slots = state.service.rate, state.jobs.holding_time, state.concurrency.slots
+    if state.jobs.curve.longest is None:
+        return rate or (slots / state.stall.seconds if state.stall.seconds and state.occupancy.in_progress else None)
+    several = state.concurrency.several and not (queue.buffered or state.account.reads_wait_in_turn)
+    early = rate is None or (several and 0 < state.service.average.total.seconds < ROUNDS * seconds)
+    return max(rate or 0, slots / seconds) if early and seconds else rate

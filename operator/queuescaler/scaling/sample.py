@@ -118,9 +118,6 @@ class Reading:
     def held_longer_than(self, seconds: float) -> int:
         return sum(held.entries for held in self.held if held.seconds > seconds)
 
-    def idle_longer_than(self, seconds: float) -> int:
-        return sum(held.entries for held in self.held if held.idle > seconds)
-
 
 class Pod(NamedTuple):
     name: str
@@ -154,3 +151,4 @@ class Sample:
     time: float
     queue: Reading | Unknown
     fleet: Fleet
+    clock_offset: float = 0.0  # Unix time less `time`, for the minute of the hour

@@ -8,6 +8,7 @@ from queuescaler.scaling.sample import QueueKey
 # Shares of the drain time.
 AIM = 0.8  # plan to begin every message by then; the rest is for error
 TOLERATED = 0.35  # a shorter wait is not worth a new pod
+USEFUL = 0.25  # a new pod is given at least this long to help
 
 MIN_HISTORY_SECONDS = 30.0  # the least to base a scale-down, a fallback or an alarm on
 RETRY_SECONDS = 600.0  # after which a finding that keeps the fleet from changing is tested again
@@ -20,6 +21,7 @@ class Settings:
     max_replicas: int
     min_replicas: int = 1
     fallback_replicas: int = 1
+    on_time_target: float = 99.0  # percent; 0 keeps no reserve
     target_utilization: int | None = None
     service_rate: float | None = None
     scale_down_delay: float | None = None

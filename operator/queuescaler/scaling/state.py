@@ -1,20 +1,21 @@
 """All that is remembered from one sample to the next, as one value."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from queuescaler.scaling.decision import Estimates, Pressure
 from queuescaler.scaling.estimate.arrivals import Arrivals
+from queuescaler.scaling.estimate.average import Average, Tally
+from queuescaler.scaling.estimate.backlog import QueueEstimates
 from queuescaler.scaling.estimate.jobs import Jobs, Occupancy
-from queuescaler.scaling.estimate.limit import Experiment
-from queuescaler.scaling.estimate.losses import Losses
-from queuescaler.scaling.estimate.queues import QueueEstimates
-from queuescaler.scaling.estimate.service import Concurrency, ServiceRate
+from queuescaler.scaling.estimate.limit import Experiment, Quota
+from queuescaler.scaling.estimate.reserve import Reserve
+from queuescaler.scaling.estimate.service import Concurrency, ServiceRate, Visibility
 from queuescaler.scaling.estimate.startup import Startup
-from queuescaler.scaling.estimate.work import Pauses, Settling, Silence
+from queuescaler.scaling.estimate.work import Losses, Stall, Transient
 from queuescaler.scaling.report.account import Account, QueueAccount
-from queuescaler.scaling.report.totals import Totals
 from queuescaler.scaling.sample import Fleet, QueueKey, Reading
 from queuescaler.scaling.settings import RETRY_SECONDS
 
@@ -27,18 +28,15 @@ class Measured(NamedTuple):
     fleet: Fleet
 
 
-class Need(NamedTuple):
-    time: float
-    replicas: int
-
-
 class State(NamedTuple):
     # What was seen
     last: Measured | None = None
     occupancy: Occupancy = Occupancy()
     watched_since: float = 0.0  # with no gap or reset
     unmeasured_since: float | None = None
+    reconnected_at: float = -math.inf  # by when workers have found Redis again
     last_work_at: float = 0.0
+    last_wait_at: float = -math.inf
     outage: bool = False  # the workers say that nearly everything fails
     pod_names: tuple[tuple[str, str], ...] = ()  # as a consumer may spell each, for present and departed pods
 
@@ -47,33 +45,37 @@ class State(NamedTuple):
     queues: Mapping[QueueKey, QueueEstimates] = {}
     startup: Startup = Startup()
     jobs: Jobs = Jobs()
-    silence: Silence = Silence()
-    settling: Settling = Settling()
+    stall: Stall = Stall()
+    transient: Transient = Transient()
+    quota: Quota = Quota()
+    visibility: Visibility = Visibility()
     concurrency: Concurrency = Concurrency()
     service: ServiceRate = ServiceRate()
-    pauses: Pauses = Pauses()
+    pace: Tally = Tally()  # what the pods have lately got through, while messages waited
     experiment: Experiment = Experiment()
     losses: Losses = Losses()
     account: Account = Account()
+    reserve: Reserve = Reserve()
 
     # What was decided
     fleet_identity: str = ""
     last_desired: int | None = None
-    recent_needs: tuple[Need, ...] = ()  # each lower than the one before
+    recent_needs: tuple[tuple[float, int], ...] = ()  # when, and how many; each lower than the one before
     pressures: Mapping[QueueKey, Pressure] = {}
 
     @classmethod
     def starting_from(cls, known: Estimates, time: float) -> "State":
         """`known` holds the user's hints, or what the status says after a failover."""
+        flow = Average() if known.arrival_rate is None else Average().add(Tally(known.arrival_rate, 1, 1))
+        by_queue = {key: QueueAccount(0, 0, hour) for key, hour in known.hours_by_queue.items()}
         return cls(
-            arrivals=Arrivals.guessed(known.arrival_rate),
-            startup=Startup((known.startup,) if known.startup else ()),
+            arrivals=Arrivals(flow=flow),
+            startup=Startup.guessed(known.startup),
             concurrency=Concurrency(known.concurrency or 1),
             service=ServiceRate.guessed(known.service_rate),
-            experiment=Experiment(limit=known.limit, limit_until=time + RETRY_SECONDS, changed_at=time),
-            account=Account(
-                Totals(), known.last_hour, {key: QueueAccount(0, 0, hour) for key, hour in known.hours_by_queue.items()}
-            ),
+            experiment=Experiment(limit=known.limit, until=time + RETRY_SECONDS),  # on trial, until we have seen it
+            reserve=known.reserve,
+            account=Account(last_hour=known.last_hour, queues=by_queue),
         )
 
     def interrupted(self) -> "State":
@@ -82,9 +84,8 @@ class State(NamedTuple):
         return self._replace(last=last and last._replace(queue=replace(last.queue, epoch=-1)))
 
     def for_other_queues(self) -> "State":
-        return self._replace(
-            last=None, arrivals=Arrivals(), queues={}, losses=Losses(), account=self.account.without_streams()
-        )
+        account = self.account.without_streams()
+        return self._replace(last=None, arrivals=Arrivals(), queues={}, losses=Losses(), account=account)
 
     def for_fleet(self, identity: str) -> "State":
         """Decisions that were made for other pods, or that nothing followed, don't bind these."""

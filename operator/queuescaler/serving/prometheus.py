@@ -7,6 +7,7 @@ from typing import NamedTuple
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from queuescaler.resource.spec import DEFAULT_ON_TIME_TARGET
 from queuescaler.resource.status import Status
 from queuescaler.runtime.loop import Report
 from queuescaler.runtime.reporting import Key, Latest, Verdict, out_of_action
@@ -57,6 +58,12 @@ SERIES = (
     Series("current_replicas", "The target's spec.replicas.", lambda latest: latest.status.current_replicas),
     Series("ready_replicas", "The target's ready pods.", lambda latest: latest.report.sample.fleet.ready),
     Series("max_replicas", "spec.maxReplicas.", lambda latest: latest.report.spec.max_replicas),
+    Series("reserve_replicas", "Spare pods kept for onTimeTarget.", lambda latest: latest.status.reserve),
+    Series(
+        "allowed_late_ratio",
+        "The share of messages that onTimeTarget allows to be late. With a target of 0, it is the default's.",
+        lambda latest: (100 - (latest.report.spec.on_time_target or DEFAULT_ON_TIME_TARGET)) / 100,
+    ),
     Series("drain_time_seconds", "spec.drainTime.", lambda latest: latest.report.spec.drain_time),
     Series(
         "waiting_messages",

@@ -1,8 +1,8 @@
 """Spares the core the samples of a long idle stretch, without changing a decision.
 
-Once every delay has run out, all that still changes in the state is how the empty intervals are grouped in the
-average of arrivals, and that goes round in a cycle. Whole cycles can be left out if the core's clock stops for them.
-The core's account of waits and cost stops too, so take those from the world.
+Once every delay has run out and any reserve has gone, all that still changes in the state is how the empty
+intervals are grouped in the average of arrivals, and that goes round in a cycle. Whole cycles can be left out if the
+core's clock stops for them. The core's account of waits and cost stops too, so take those from the world.
 """
 
 from dataclasses import replace
@@ -37,12 +37,14 @@ class IdleSkippingCore:
         decision = self._ask(settings, sample, sample.time)
         self._last = settings, sample, decision
         delay = max(settings.scale_down_delay or 0, decision.estimates.startup or 0)
-        if sample.time - self._idle_since > RETRY_SECONDS + 2 * delay:
+        if sample.time - self._idle_since > RETRY_SECONDS + 2 * delay and not decision.estimates.reserve.pods:
             self._look_for_a_cycle()
         return decision
 
     def _ask(self, settings: Settings, sample: Sample, time: float) -> Decision:
-        return self._core.decide(settings, replace(sample, time=time - self._stopped_seconds))
+        return self._core.decide(
+            settings, replace(sample, time=time - self._stopped_seconds, clock_offset=self._stopped_seconds)
+        )
 
     def _look_for_a_cycle(self) -> None:
         if len(self._seen) == MAX_CYCLE_SAMPLES:

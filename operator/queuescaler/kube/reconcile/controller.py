@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Coroutine
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -173,7 +173,7 @@ def _carried_over(scaler: QueueScaler, old: _Running | None, found: Object) -> S
     before, after = old.scaler, scaler
     state = old.loop.state
     if (before.uid, before.target, before.spec.workers) != (after.uid, after.target, after.spec.workers):
-        limit = state.experiment.limit if before.target == after.target else None
-        account = state.account if before.uid == after.uid else Account()
-        return Estimates(limit=limit, last_hour=account.last_hour, hours_by_queue=account.hours_by_queue)
+        same_pods, account = before.target == after.target, state.account if before.uid == after.uid else Account()
+        known = Estimates(limit=state.experiment.limit, reserve=state.reserve) if same_pods else Estimates()
+        return replace(known, last_hour=account.last_hour, hours_by_queue=account.hours_by_queue)
     return state if before.spec.redis == after.spec.redis else state.for_other_queues()

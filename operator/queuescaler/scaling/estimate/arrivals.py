@@ -3,9 +3,9 @@
 import math
 from typing import NamedTuple
 
-from queuescaler.scaling.estimate.average import SURPRISE_SIGMAS, Average, Estimate, Tally
+from queuescaler.scaling.estimate.average import SURPRISE_SIGMAS, Average, Tally
 from queuescaler.scaling.estimate.interval import Interval
-from queuescaler.scaling.settings import MIN_HISTORY_SECONDS, Settings
+from queuescaler.scaling.settings import MIN_HISTORY_SECONDS, TOLERATED
 
 MEMORY_DRAIN_TIMES = 4
 MEMORY_LUMPS = 10
@@ -22,11 +22,7 @@ class Arrivals(NamedTuple):
     flow_before_change: float = math.inf
     lumps: tuple[Lump, ...] = ()
 
-    @classmethod
-    def guessed(cls, rate: float | None) -> "Arrivals":
-        return cls() if rate is None else cls(flow=Average.of(Tally(rate, 1, 1)))
-
-    def learn(self, interval: Interval, settings: Settings) -> "Arrivals":
+    def learn(self, interval: Interval, drain_time: float) -> "Arrivals":
         latest = (*self.latest[-1:], interval.arrivals / interval.seconds)
         if not self.latest:  # the first could be a flow or a lump
             return self._replace(latest=latest)
@@ -34,26 +30,22 @@ class Arrivals(NamedTuple):
         even = min(interval.arrivals, expected + SURPRISE_SIGMAS * (math.sqrt(expected) + 1))
         if interval.arrivals > 3 * even:  # clearly a lump, which must not look like a rise either
             even = expected
-        memory = max(MEMORY_DRAIN_TIMES * settings.drain_time, MIN_HISTORY_SECONDS)
+        memory = max(MEMORY_DRAIN_TIMES * drain_time, MIN_HISTORY_SECONDS)
         flow = self.flow.add(Tally(even, interval.seconds, interval.seconds), seconds=memory)
         lumps = self._lumps_with(Lump(interval.end, interval.arrivals - even), interval.seconds, memory)
         changed = flow.since_change()
         if changed and changed.total.rate > flow.total.rate:  # the first moments of a rise looked like a lump
-            return Arrivals(latest, changed, self._believed_flow(settings))
+            return Arrivals(latest, changed, self._believed_flow(drain_time))
         if changed and len(changed.tallies) > 1:  # one empty interval may be chance, or a producer's hiccup
-            return Arrivals(latest, changed, self._believed_flow(settings), lumps)
+            return Arrivals(latest, changed, self._believed_flow(drain_time), lumps)
         return Arrivals(latest, flow, self.flow_before_change, lumps)
 
-    def estimate(self, time: float, settings: Settings) -> Estimate | None:
-        """Only `high` counts a new rise in full."""
-        if not self.flow.tallies:
-            return None
-        flow, believed, lumps = self.flow.total.estimate(), self._believed_flow(settings), self._lump_rate(time)
-        return Estimate(min(flow.low, believed) + lumps, believed + lumps, flow.high + lumps)
+    def rate(self, time: float, drain_time: float) -> float:
+        return self._believed_flow(drain_time) + self._lump_rate(time) if self.flow.tallies else 0
 
-    def _believed_flow(self, settings: Settings) -> float:
+    def _believed_flow(self, drain_time: float) -> float:
         """Up to a doubling is believed at once. More is believed as it lasts, since a spike may pass."""
-        rate, lasted = self.flow.total.rate, self.flow.total.seconds / settings.tolerated_wait
+        rate, lasted = self.flow.total.rate, self.flow.total.seconds / (TOLERATED * drain_time)
         return rate - max(0, rate - 2 * self.flow_before_change) * max(0, 1 - lasted)
 
     def _lumps_with(self, new: Lump, interval: float, memory: float) -> tuple[Lump, ...]:

@@ -4,17 +4,7 @@ import math
 from typing import NamedTuple
 
 SURPRISE_SIGMAS = 3.8  # a count this far from what was expected is not chance
-RANGE_SIGMAS = 0.4  # a wider range would keep the fleet steadier, at a price
-
-
-class Estimate(NamedTuple):
-    low: float
-    mean: float
-    high: float
-
-    @classmethod
-    def exactly(cls, value: float) -> "Estimate":
-        return cls(value, value, value)
+ANSCOMBE = 0.375
 
 
 class Tally(NamedTuple):
@@ -26,24 +16,28 @@ class Tally(NamedTuple):
     def rate(self) -> float:
         return self.events / self.exposure
 
+    @property
+    def pods(self) -> float:
+        return self.exposure / self.seconds
+
+    @property
+    def throughput(self) -> float:
+        return self.events / self.seconds
+
     def plus(self, other: "Tally") -> "Tally":
         return Tally(self.events + other.events, self.exposure + other.exposure, self.seconds + other.seconds)
 
     def times(self, factor: float) -> "Tally":
         return Tally(factor * self.events, factor * self.exposure, factor * self.seconds)
 
-    def faded(self, events: float = math.inf, seconds: float = math.inf) -> "Tally":
-        """The same rate, with the weight of at most so many events and seconds."""
-        return self.times(1 / max(1, self.events / events, self.seconds / seconds))
-
-    def estimate(self) -> Estimate:
-        spread = 1 + RANGE_SIGMAS / math.sqrt(max(self.events, 1))
-        return Estimate(self.rate / spread, self.rate, self.rate * spread)
+    def faded(self, events: float = math.inf, seconds: float = math.inf, exposure: float = math.inf) -> "Tally":
+        """The same rate, with the weight of at most so much."""
+        return self.times(1 / max(1, self.events / events, self.seconds / seconds, self.exposure / exposure))
 
 
 def sigmas(events: float, expected: float) -> float:
     """How far a Poisson count is above its mean. Square roots make it hold for small counts (Anscombe)."""
-    return 2 * (math.sqrt(events + 3 / 8) - math.sqrt(expected + 3 / 8))
+    return 2 * (math.sqrt(events + ANSCOMBE) - math.sqrt(expected + ANSCOMBE))
 
 
 class Average(NamedTuple):
@@ -83,7 +77,3 @@ class Average(NamedTuple):
             if surprise > worst:
                 worst, found = surprise, Average(self.tallies[:count], Tally(events, exposure, seconds))
         return found if found and found.total.seconds >= shortest else None
-
-    @classmethod
-    def of(cls, tally: Tally) -> "Average":
-        return cls((tally,), tally)

@@ -1,27 +1,20 @@
 """When the waiting messages arrived, so that their deadlines don't recede.
 
-A backlog belongs to one queue and its drain time. The forecast sees only deadlines, so those of several can be merged.
+Workers choose between queues, so each queue has its own backlog, arrival rate and share of the workers' time.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from queuescaler.scaling.estimate.arrivals import Arrivals
+from queuescaler.scaling.estimate.average import Tally
 from queuescaler.scaling.estimate.interval import Interval
-from queuescaler.scaling.sample import Reading
-from queuescaler.scaling.settings import AIM
+from queuescaler.scaling.sample import QueueKey, Reading
+from queuescaler.scaling.settings import Settings
 
 COHORTS_PER_DRAIN_TIME = 30
-
-
-class Deadline(NamedTuple):
-    messages: int  # a cohort, and all that is ahead of it
-    seconds: float  # until its promise is broken; negative once it is
-    drain_time: float
-
-    @property
-    def margin(self) -> float:
-        """Seconds before the deadline by which we aim to begin it."""
-        return (1 - AIM) * self.drain_time
+MEMORY_DELIVERIES = 50
+PRIOR_DELIVERIES = 4  # the weight of the first guess, that workers take from each queue in turn
 
 
 class Cohort(NamedTuple):
@@ -65,8 +58,60 @@ class Backlog(NamedTuple):
             cohorts[:2] = [Cohort(cohorts[0].arrived_at, cohorts[0].messages + cohorts[1].messages)]
         return Backlog(tuple(cohorts))
 
-    def deadlines(self, time: float, drain_time: float) -> Iterator[Deadline]:
-        ahead = 0
+    def deadlines(self, time: float, queue: Reading, drain_time: float) -> Iterator[tuple[int, float]]:
+        """For each cohort: its messages with all that are ahead of them, and the seconds until they are late."""
+        # Priorities and a pattern's streams are not read in order of age, so the oldest may be older than we think.
+        age, ahead = queue.oldest_age or 0, 0
+        several_streams = any(len(each.shares) > 1 for each in (queue, *(s.reading or queue for s in queue.shares)))
+        if self.cohorts and (several_streams or not queue.in_order) and age < drain_time:
+            time = max(time, self.cohorts[0].arrived_at + age)
         for arrived_at, messages in self.cohorts:
             ahead += messages
-            yield Deadline(ahead, arrived_at + drain_time - time, drain_time)
+            yield ahead, arrived_at + drain_time - time
+
+
+class Turns(NamedTuple):
+    """A queue's part in the deliveries, while messages waited in others."""
+
+    while_waiting: Tally = Tally()  # and one of its own waited all through
+    lately: Tally = Tally()
+
+    def learn(self, own: Interval, total: Interval) -> "Turns":
+        others_waited = total.before.waiting > own.before.waiting and total.after.waiting > own.after.waiting
+        if not others_waited or not total.delivered:
+            return self
+        new = Tally(min(own.delivered, total.delivered), total.delivered)
+        while_waiting, lately = (each.faded(exposure=MEMORY_DELIVERIES).plus(new) for each in self)
+        return Turns(while_waiting if own.backlogged else self.while_waiting, lately)
+
+    def share(self, rivals: int) -> float:
+        """What it would get if it had a backlog: 1 with priority, and next to nothing behind one that has."""
+        seen, lately = self.while_waiting, self.lately
+        waiting = (seen.events + PRIOR_DELIVERIES / (1 + rivals)) / (seen.exposure + PRIOR_DELIVERIES)
+        return max(waiting, lately.events / (lately.exposure + PRIOR_DELIVERIES))
+
+
+class QueueEstimates(NamedTuple):
+    backlog: Backlog = Backlog()
+    arrivals: Arrivals = Arrivals()
+    turns: Turns = Turns()
+
+
+ByQueue = Mapping[QueueKey, QueueEstimates]
+
+
+def learn_each(known: ByQueue, total: Interval, overall: Arrivals, settings: Settings) -> ByQueue:
+    before, time, learned = total.before.by_queue(), total.end, {}
+    for key, reading in total.after.by_queue().items():
+        (backlog, arrivals, turns), drain_time = known.get(key, QueueEstimates()), settings.drain_time_of(key)
+        own = total._replace(before=before[key], after=reading) if key in before and key in known else None
+        if reading is total.after:
+            arrivals = overall
+        elif own and total.is_comparable and own.is_comparable:
+            arrivals, turns = arrivals.learn(own, drain_time), turns.learn(own, total)
+        if own and own.arrivals_are_known:
+            backlog = backlog.learn(own, drain_time)
+        else:
+            backlog = Backlog.at_first_sight(time, reading, arrivals.rate(time, drain_time), drain_time)
+        learned[key] = QueueEstimates(backlog, arrivals, turns)
+    return learned

@@ -48,18 +48,15 @@ class Interval(NamedTuple):
         return self.saturated and self.after.waiting > self.arrivals
 
     @property
-    def read_from_backlog(self) -> bool:
-        """Then each read got as much as it asked for."""
-        return self.backlogged and self.delivered > 0
-
-    @property
     def read_partly_acknowledged(self) -> bool:
         """As happens with prefetch, and never with a batch that is handled as one."""
-        reads = {(each.consumer, round(each.seconds + self.seconds)): each.entries for each in self.before.held}
-        return any(each.entries < reads.get((each.consumer, round(each.seconds)), 0) for each in self.after.held)
+        before = {(each.consumer, round(each.seconds + self.seconds)): each.entries for each in self.before.held}
+        after = {(each.consumer, round(each.seconds)): each.entries for each in self.after.held}
+        left = {seconds: entries for (consumer, seconds), entries in before.items() if (consumer, seconds) not in after}
+        return any(entries < before.get(read, left.get(read[1], 0)) for read, entries in after.items())
 
-    def ended(self) -> Iterator[tuple[float, int]]:
-        """The entries that were held before and are not now, oldest first: for how long, and how many."""
+    def gone(self) -> Iterator[tuple[float, int]]:
+        """The entries that were held before and are not now, oldest first: their age then, and how many."""
         before, remaining = (
             sorted((each for each in reading.held if each.consumer), key=attrgetter("seconds"))
             for reading in (self.before, self.after)
@@ -70,5 +67,5 @@ class Interval(NamedTuple):
             while remaining and remaining[-1].seconds >= held.seconds + 0.9 * self.seconds:  # clocks differ a little
                 missing -= remaining.pop().entries
             if missing > 0:
-                yield held.seconds + self.seconds / 2, missing
+                yield held.seconds, missing
                 missing = 0

@@ -7,16 +7,17 @@ apart: if messages wait while a pod holds nothing newer, that pod is caught in a
 import math
 from typing import NamedTuple
 
-from queuescaler.scaling.estimate.average import Tally
 from queuescaler.scaling.estimate.interval import Interval
+from queuescaler.scaling.estimate.survival import Span, Survival
 from queuescaler.scaling.sample import Fleet, Held, Reading
+from queuescaler.scaling.settings import MIN_HISTORY_SECONDS
 
-LONG = 4  # times the usual
+USUAL, LONG = 0.75, 3  # a long job takes this many times as long as this share of them do
 MIN_LONG_SECONDS = 4.0  # shorter jobs change hands faster than samples can follow
 MAX_FIRST_JOB_SECONDS = 900.0  # of patience, while nothing says how long a job takes
 MEMORY_HOLDINGS = 50
-MEMORY_JOBS = 1000  # good to about 3%
-READS_WITHOUT_ACK = 4  # after which workers are taken not to acknowledge
+ROUNDS = 4  # of jobs, that make a habit: one stall of all the pods leaves the usual length as it is
+FADING = 0.9  # of the evidence that pods are caught, at each sample
 LARGEST_USUAL_READ = 100  # entries; no library that sets a COUNT takes more
 
 
@@ -28,100 +29,83 @@ class Occupancy(NamedTuple):
     caught: int = 0  # of the working pods, those that long jobs keep from taking anything
     caught_per_entry: float = 0.0  # of the long-held ones: 1 for long jobs, and 0 for failures
 
-    @property
-    def available(self) -> int:
-        return self.working - self.caught
-
-    def no_more_caught_than(self, before: "Occupancy") -> "Occupancy":
-        per_entry = min(self.caught_per_entry, before.caught_per_entry)
-        return self._replace(caught=min(self.caught, before.caught), caught_per_entry=per_entry)
-
 
 class Jobs(NamedTuple):
-    holding: Tally = Tally()  # acknowledged messages, and the seconds for which they had been held
-    longest_holding: float = 0.0
-    long: Tally = Tally()  # messages that became long-held, out of all
+    curve: Survival = Survival()
+    holding_time: float = 0.0  # the mean, without the rest of each long-held one; 0 until one has finished
+    long_after: float = math.inf
     reads_without_ack: int = 0
 
     @property
-    def holding_time(self) -> float | None:
-        return self.holding.exposure / self.holding.events if self.holding.events else None
-
-    @property
-    def long_after(self) -> float:
-        """Until a job has finished, none is unusual."""
-        if self.holding_time is None:
-            return math.inf
-        # Where jobs are much alike, a failure shows sooner.
-        beyond_all = 2 * self.longest_holding if self.holding.events >= MEMORY_HOLDINGS / 2 else math.inf
-        return max(min(LONG * self.holding_time, beyond_all), MIN_LONG_SECONDS)
-
-    @property
-    def long_share(self) -> float:
-        return self.long.rate if self.long.events else 0
-
-    @property
     def acknowledging(self) -> bool:
-        return self.reads_without_ack < READS_WITHOUT_ACK
+        return self.reads_without_ack < ROUNDS
 
     def learn(self, interval: Interval, ready_before: int, ready: int) -> "Jobs":
-        jobs = self._learn_holding(interval) if interval.acknowledged else self
-        if not interval.acknowledged and ready <= ready_before and _took_more_with_no_room(interval, ready):
-            jobs = jobs._replace(reads_without_ack=self.reads_without_ack + 1)
-        long = self._newly_long(interval)
-        earlier = self.long.times(MEMORY_JOBS / max(MEMORY_JOBS, self.long.exposure))
-        return jobs._replace(long=earlier.plus(Tally(long, long + interval.acknowledged)))
+        if not (interval.acknowledged or interval.after.in_flight):
+            return self
+        reads = self.reads_without_ack + (ready <= ready_before and _took_more_with_no_room(interval, ready))
+        memory = max(MEMORY_HOLDINGS, ROUNDS * max(interval.acknowledged, interval.after.in_flight))
+        curve, reads = self.curve.add(_spans(interval), memory), 0 if interval.acknowledged else reads
+        if curve.longest is None:
+            return Jobs(curve, reads_without_ack=reads)
+        long_after = max(LONG * curve.quantile(USUAL), MIN_LONG_SECONDS)
+        return Jobs(curve, curve.mean(long_after), long_after, reads)
 
-    def finished(self, interval: Interval) -> int:
-        """A job counts as finished once it is long-held, so that the rest of it can't spoil μ."""
-        return interval.acknowledged + self._newly_long(interval) if self.acknowledging else interval.delivered
+    def longest_stall(self, slots: float, rate: float | None, queue: Reading) -> float:
+        """For which it is usual that nothing finishes. Until a job has, `rate` is a hint."""
+        if self.long_after < math.inf:  # the more jobs there are, the sooner one ends, unless all end together
+            seconds = self.holding_time * (1 + 2 * ROUNDS / max(1, queue.in_flight))
+            return min(self.long_after, max(seconds, MIN_LONG_SECONDS))
+        unknown = MAX_FIRST_JOB_SECONDS if queue.in_flight else MIN_HISTORY_SECONDS
+        return max(LONG * slots / rate, MIN_LONG_SECONDS) if rate else unknown
 
-    def long_held(self, queue: Reading) -> list[Held]:
-        long_after = self.long_after
-        return [held for held in queue.held if _overrun(held, long_after) > 0]
+    def newly_long(self, interval: Interval) -> int:
+        held = interval.after.held if self.acknowledging else ()
+        return sum(each.entries for each in held if 0 < self._overrun(each) <= interval.seconds)
 
-    def occupancy(self, queue: Reading, fleet: Fleet, working: int, before: Occupancy) -> Occupancy:
+    def long_held(self, queue: Reading) -> int:
+        return sum(held.entries for held in queue.held if self._overrun(held) > 0)
+
+    def occupancy(self, queue: Reading, fleet: Fleet, working: int, before: Occupancy, judge: bool) -> Occupancy:
+        """Unless it may `judge`, no more pods are caught than before."""
         if not self.acknowledging:
             return Occupancy(working)
         abandoned = abandoned_entries(queue, fleet)
-        long = max(0, sum(held.entries for held in self.long_held(queue)) - abandoned)
+        long = max(0, self.long_held(queue) - abandoned)
         in_progress = max(0, queue.in_flight - abandoned - long)
-        # What was seen fades: fast while the queue could show it again, and slowly while it is empty.
-        per_entry = before.caught_per_entry * (0.9 if queue.waiting else 0.998)
-        if queue.waiting and long:
+        per_entry = before.caught_per_entry * (FADING if queue.waiting else 1)  # while the queue could show it again
+        if queue.waiting and long and judge:
             per_entry = max(per_entry, min(1, (working - in_progress) / long))
-        caught = min(round(per_entry * long), working - bool(in_progress))
+        caught = min(round(per_entry * long), working - bool(in_progress), working if judge else before.caught)
         return Occupancy(working, in_progress, max(0, caught), per_entry)
 
-    def _learn_holding(self, interval: Interval) -> "Jobs":
-        ended, most = list(interval.ended()), LONG * self.long_after
-        seconds = sum(min(age, most) * entries for age, entries in ended)
-        # Some came and went unseen. Others may have left without an acknowledgement, claimed by another consumer.
-        seconds *= interval.acknowledged / max(interval.acknowledged, sum(entries for _, entries in ended))
-        holding = self.holding.faded(max(MEMORY_HOLDINGS, 4 * interval.acknowledged))
-        longest = max(self.longest_holding, ended[0][0] if ended else 0)
-        return Jobs(holding.plus(Tally(interval.acknowledged, seconds)), longest, self.long, reads_without_ack=0)
-
-    def _newly_long(self, interval: Interval) -> int:
-        long_after = self.long_after
-        return sum(held.entries for held in interval.after.held if 0 < _overrun(held, long_after) <= interval.seconds)
+    def _overrun(self, held: Held) -> float:
+        """The entries of one read may be worked through in turn."""
+        return held.seconds - self.long_after * (held.entries if held.consumer else 1)
 
 
 def abandoned_entries(queue: Reading, fleet: Fleet) -> int:
     """Those that nobody has touched since before any present pod started."""
-    return 0 if fleet.oldest_pod_age is None else queue.idle_longer_than(fleet.oldest_pod_age)
+    oldest = math.inf if fleet.oldest_pod_age is None else fleet.oldest_pod_age
+    return sum(held.entries for held in queue.held if held.idle > oldest)
 
 
-def _overrun(held: Held, long_after: float) -> float:
-    """The entries of one read may be worked through in turn."""
-    return held.seconds - long_after * (held.entries if held.consumer else 1)
+def _spans(interval: Interval) -> list[Span]:
+    seconds, gone = interval.seconds, list(interval.gone())
+    seen = sum(entries for _, entries in gone)
+    # Some came and went unseen. Others may have left without an acknowledgement, claimed by another consumer.
+    share = min(1, interval.acknowledged / max(1, seen))
+    return [
+        *((age - seconds, age, entries, False) for consumer, age, entries, _ in interval.after.held if consumer),
+        *((age, age + seconds / 2, share * entries, True) for age, entries in gone),
+        (0, 0, max(0, interval.acknowledged - seen), True),
+    ]
 
 
 def _took_more_with_no_room(interval: Interval, pods: int) -> bool:
     """Whether pods that had no room took more messages, which they do only when they are done with others."""
-    queue = interval.after
-    consumers_before, consumers = ({held.consumer for held in each.held} for each in (interval.before, queue))
-    if queue.in_flight <= pods or len(consumers) > len(consumers_before):
+    if interval.acknowledged or interval.after.in_flight <= pods:
         return False
-    overfull = queue.held_longer_than(MAX_FIRST_JOB_SECONDS) > LARGEST_USUAL_READ * pods
-    return interval.read_from_backlog or (overfull and interval.delivered > 0)
+    before, after = ({held.consumer for held in each.held} for each in (interval.before, interval.after))
+    overfull = interval.after.held_longer_than(MAX_FIRST_JOB_SECONDS) > LARGEST_USUAL_READ * pods
+    return len(after) <= len(before) and interval.delivered > 0 and (interval.backlogged or overfull)

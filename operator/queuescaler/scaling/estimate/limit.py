@@ -1,7 +1,8 @@
 """Finds a limit downstream, and the size that suits it.
 
-Growth under a backlog is an experiment. If it buys no throughput, the fleet steps back. That is an experiment too:
-if fewer pods then do less, there was no limit, and jobs had only become slower.
+Pods that slow down as the fleet grows raise a suspicion, and no more: jobs may have become slower, or new pods may be
+cold. So more pods are tried. If they buy nothing, the fleet steps back, and that is a trial too: the limit is confirmed
+only if fewer pods do as much.
 """
 
 import math
@@ -9,125 +10,99 @@ from typing import NamedTuple
 
 from queuescaler.scaling.decision import DownstreamLimit
 from queuescaler.scaling.estimate.average import Tally
-from queuescaler.scaling.estimate.throughput import CROWDED, SAME_SIZE, TRIAL_JOBS, ThroughputBySize, pods, throughput
+from queuescaler.scaling.estimate.service import MIN_JOBS
+from queuescaler.scaling.estimate.work import Work
 from queuescaler.scaling.settings import MIN_WINDOW_SECONDS, RETRY_SECONDS
 
-PATIENCE_SECONDS = 40.0  # for crowded pods to speed up, as they do if they only have to warm up
+SAME_SIZE = 1.1  # fleets within this factor count as one size
+TRIAL_SIZE = 1.5  # the gain from a smaller step would be lost in the noise
+CROWDED = 0.85  # pods that do less than this share of their former rate
+WORTHWHILE = 0.33  # of a pod's rate: even a pod that is still warming up adds that much
+TRIAL_JOBS = 100
+PATIENCE, LAPSE = 5, 10  # trials' lengths: until fewer pods are tried anyway, and until a trial is given up
+MAX_CYCLE_SECONDS = 120.0  # pauses that are further apart are separate outages
 
 
-class Context(NamedTuple):
-    time: float
-    service: Tally  # what μ rests on. Crowding lowers it, and pauses don't
-    job: float  # seconds
-    dispersion: float
-    arrival_rate: float
-    pausing: bool  # the whole fleet keeps pausing as one
+class Quota(NamedTuple):
+    """A fleet that keeps pausing as one, as under a quota for each minute, is judged on whole cycles."""
+
+    pausing_until: float = -math.inf
+    cycle: Tally = Tally()  # since it last resumed
+
+    def learn(self, time: float, done: Tally, *, resumed: bool) -> tuple["Quota", Tally | None]:
+        """Also returns a cycle that has ended. A single pause is an outage, and says nothing."""
+        cycle = self.cycle.plus(done) if time < self.pausing_until else None
+        if resumed:
+            return Quota(time + MAX_CYCLE_SECONDS), cycle
+        return Quota(self.pausing_until, cycle) if cycle else self, None
 
 
 class Experiment(NamedTuple):
-    sizes: ThroughputBySize = ThroughputBySize()
+    """Each tally is what full pods did at one size, under the present backlog."""
+
+    uncrowded: Tally = Tally()
+    suspected: Tally | None = None  # the size at which pods were slower than that
+    latest: Tally = Tally()
     limit: DownstreamLimit | None = None
-    limit_until: float = math.inf
-    changed_at: float = 0.0  # when the limit last set a new size
-    rate_before_probe: float | None = None  # of a pod, if the size was raised only to see
-    on_trial: bool = False  # the first step back has not confirmed the limit yet
+    confirmed: bool = False
+    until: float = math.inf  # when a trial that could not be judged is given up, or a limit is tried again
 
-    def at(self, time: float) -> "Experiment":
-        return Experiment() if self.limit and time > self.limit_until else self
+    def at(self, time: float, *, backlog: bool) -> "Experiment":
+        if time > self.until:
+            return self._try_more(self.limit, time) if self.limit and self.confirmed and backlog else Experiment()
+        return self if backlog or self.limit else Experiment()
 
-    def without_sizes(self) -> "Experiment":
-        return self._replace(sizes=ThroughputBySize())
+    def learn(self, time: float, work: Work, known: Tally, arrival_rate: float, cycle: Tally | None) -> "Experiment":
+        """`known` is what μ rests on. Crowding lowers it, and pauses don't."""
+        done, uncrowded, suspected, limit = cycle or work.done, self.uncrowded, self.suspected, self.limit
+        latest = self.latest.plus(done) if self.latest.seconds and _same_size(done.pods, self.latest.pods) else done
+        learned, trial = self._replace(latest=latest), max(MIN_WINDOW_SECONDS, 2 * work.job)
+        trials, until = latest.seconds / trial, time + (RETRY_SECONDS if cycle else LAPSE * trial)
+        if limit and not (cycle and known.rate > TRIAL_SIZE * limit.uncrowded_rate):  # or it was sized on too low a μ
+            enough = trials >= 1 and limit.throughput * latest.seconds >= TRIAL_JOBS
+            return learned._judge(limit, time) if enough and _same_size(latest.pods, limit.replicas) else learned
+        if cycle:  # pods that pause are not warming up, so even the present size is worth holding
+            return learned._step_back(max(each.rate for each in (known, uncrowded) if each.exposure), until, least=0)
+        if suspected and suspected.events >= MIN_JOBS and latest.pods > SAME_SIZE * suspected.pods:
+            worthwhile = suspected.throughput * (1 + WORTHWHILE * (latest.pods / suspected.pods - 1))
+            if trials >= 1 and latest.throughput * _noise(latest, suspected) < worthwhile:
+                return learned._step_back(uncrowded.rate, until)
+            return Experiment() if latest.throughput > worthwhile * _noise(latest, suspected) else learned
+        if not uncrowded.seconds or (latest.pods < SAME_SIZE * uncrowded.pods and not suspected):
+            known, size = known.faded(TRIAL_JOBS), min(each.pods for each in (latest, uncrowded) if each.seconds)
+            return learned._replace(uncrowded=known._replace(seconds=known.exposure / size))
+        if latest.throughput * latest.pods < CROWDED * uncrowded.throughput * uncrowded.pods:
+            return Experiment() if trials >= 1 else learned  # the throughput fell by more than growth can explain
+        if latest.rate * _noise(latest, uncrowded) >= CROWDED * uncrowded.rate:
+            return Experiment() if trials >= PATIENCE and not suspected else learned
+        if trials >= PATIENCE and latest.events >= TRIAL_JOBS and latest.throughput > arrival_rate:
+            return learned._step_back(uncrowded.rate, until)  # no more pods were needed, or allowed
+        return learned._replace(suspected=latest, until=until)
 
-    def spoiled(self) -> "Experiment":
-        """A step back that can't be judged is given up, since the same cause may have prompted it."""
-        return Experiment() if self.on_trial else self.without_sizes()
-
-    def learn(self, tally: Tally, context: Context) -> "Experiment":
-        sizes = self.sizes
-        if not sizes.uncrowded.seconds:
-            sizes = ThroughputBySize.starting_with(context.service, 1 if context.pausing else pods(tally))
-        sizes = sizes.add(tally, context.dispersion)
-        if self.limit:
-            return self._replace(sizes=sizes)._check(self.limit, context)
-        if sizes.jobs_have_changed(context.service.rate, pods(tally)):
+    def _step_back(self, uncrowded_rate: float, until: float, least: int = 2) -> "Experiment":
+        tried, most = round(self.latest.pods), self.latest.throughput
+        knee = math.ceil(math.sqrt(SAME_SIZE) * most / uncrowded_rate)  # too few lose more throughput than too many
+        if not 0 < knee <= tried - least:  # one pod that is warming up looks the same, and one pod is cheap
             return Experiment()
-        return _step_back(sizes, context) or Experiment(sizes)
+        return Experiment(limit=DownstreamLimit(knee, tried, most, uncrowded_rate), until=until)
 
-    def _check(self, limit: DownstreamLimit, context: Context) -> "Experiment":
-        """Judges the size that the limit has set. The last trial's result is dropped with its verdict."""
-        latest = self.sizes.latest
-        trial_seconds = max(shortest_trial(context.job), TRIAL_JOBS * context.dispersion / limit.throughput)
-        if latest.seconds < trial_seconds or not 1 / SAME_SIZE <= pods(latest) / limit.replicas <= SAME_SIZE:
-            return self
-        # With a limit, the throughput stays. With none, it falls as the pods did. The line is drawn half way.
-        at_most = throughput(latest) * (1 + 0.5 / math.sqrt(latest.events + 1))
-        if at_most < limit.throughput * max(CROWDED, 0.95 * math.sqrt(pods(latest) / limit.tried)):
+    def _judge(self, limit: DownstreamLimit, time: float) -> "Experiment":
+        """With a limit, the throughput stays. With none, it falls as the pods did."""
+        if self.latest.throughput < limit.throughput * max(CROWDED, math.sqrt(limit.replicas / limit.tried)):
             return Experiment()
+        if self.latest.rate > limit.uncrowded_rate:  # it is higher, or gone
+            return self._try_more(limit, time)
+        return self if self.confirmed else self._replace(confirmed=True, until=time + RETRY_SECONDS)
 
-        knee = _knee(max(throughput(latest), limit.throughput), limit.uncrowded_rate)
-        if knee * SAME_SIZE < limit.replicas and not self.rate_before_probe:
-            return self._resize(limit, knee, context.time)
-        confirmed = self._replace(on_trial=False)
-        if latest.seconds < 3 * trial_seconds:  # a finer step needs more evidence
-            return confirmed
-        return confirmed._adjust(limit, latest.rate, knee, context.time)
-
-    def _adjust(self, limit: DownstreamLimit, rate: float, knee: int, time: float) -> "Experiment":
-        more = max(limit.replicas + 1, round(SAME_SIZE * limit.replicas))
-        if self.rate_before_probe:
-            growth = max(SAME_SIZE, limit.replicas / (limit.replicas - 1))
-            if rate * math.sqrt(growth) < self.rate_before_probe:
-                return self._resize(limit, min(knee, limit.replicas - 1), time)
-            return self._resize(limit._replace(uncrowded_rate=rate), more, time)  # jobs have become that slow
-        if rate >= 0.98 * limit.uncrowded_rate:  # no crowding, so the limit is higher, or gone
-            return self._resize(limit, more, time)
-        if time - self.changed_at > RETRY_SECONDS:
-            return self._resize(limit, more, time)._replace(rate_before_probe=rate)
-        return self.without_sizes()._replace(limit_until=time + RETRY_SECONDS)
-
-    def _resize(self, limit: DownstreamLimit, replicas: int, time: float) -> "Experiment":
-        if replicas > limit.tried:
-            return Experiment()
-        return Experiment(limit=limit._replace(replicas=replicas), limit_until=time + RETRY_SECONDS, changed_at=time)
+    def _try_more(self, limit: DownstreamLimit, time: float) -> "Experiment":
+        uncrowded = Tally(limit.uncrowded_rate, 1, 1).times(TRIAL_JOBS / limit.uncrowded_rate)
+        return Experiment(uncrowded, self.latest, until=time + RETRY_SECONDS)
 
 
-def shortest_trial(job: float) -> float:
-    return max(MIN_WINDOW_SECONDS, 2 * job)
+def _same_size(pods: float, other: float) -> bool:
+    return other / SAME_SIZE <= pods <= other * SAME_SIZE
 
 
-def patience(job: float) -> float:
-    return PATIENCE_SECONDS + 2 * job
-
-
-def _step_back(sizes: ThroughputBySize, context: Context) -> Experiment | None:
-    latest, shortest = sizes.latest, shortest_trial(context.job)
-    if latest.seconds < shortest and sizes.history.total.seconds < 6 * shortest:
-        return None
-    falling_behind = throughput(latest) < context.arrival_rate and not context.pausing
-    if falling_behind and latest.seconds < 2 * shortest:  # a wrong step back would cost far more
-        return None
-    if pair := sizes.as_good_with_fewer(context.dispersion):
-        smaller, tried = pair
-    elif _is_worth_trying_fewer(sizes, context):
-        smaller, tried = sizes.uncrowded, latest
-    else:
-        return None
-    replicas = min(_knee(throughput(tried), smaller.rate), max(1, math.floor(pods(tried) / SAME_SIZE)))
-    if round(pods(tried)) - replicas < 2:  # one pod that is warming up looks the same, and one pod is cheap
-        return None
-    limit = DownstreamLimit(replicas, round(pods(tried)), throughput(tried), max(smaller.rate, sizes.uncrowded.rate))
-    lapses_at = context.time + 4 * patience(context.job)  # unless the step back confirms it
-    return Experiment(limit=limit, limit_until=lapses_at, changed_at=context.time, on_trial=True)
-
-
-def _is_worth_trying_fewer(sizes: ThroughputBySize, context: Context) -> bool:
-    """With no smaller size to compare, one is tried, if pods stay crowded and the backlog can afford it."""
-    latest = sizes.latest
-    stays_crowded = latest.seconds > patience(context.job) and sizes.is_crowded(math.sqrt(context.dispersion))
-    affordable = context.pausing or throughput(latest) > context.arrival_rate
-    return stays_crowded and affordable and latest.events > 0 and not sizes.is_rising()
-
-
-def _knee(most: float, uncrowded_rate: float) -> int:
-    """The fewest pods that can do that much, and a little more: too few lose more throughput than too many."""
-    return max(1, math.ceil(1.03 * most / uncrowded_rate))
+def _noise(*tallies: Tally) -> float:
+    """The factor by which two rates differ by chance: one standard deviation."""
+    return 1 + math.sqrt(sum(1 / (each.events + 1) for each in tallies))

@@ -7,14 +7,17 @@ is full. At other times it gives only a floor for μ.
 import math
 from typing import NamedTuple
 
-from queuescaler.scaling.estimate.average import Average, Estimate, Tally
-from queuescaler.scaling.estimate.jobs import MEMORY_JOBS, Occupancy
+from queuescaler.scaling.estimate.average import Average, Tally
+from queuescaler.scaling.estimate.interval import Interval
+from queuescaler.scaling.estimate.jobs import Occupancy
 from queuescaler.scaling.estimate.work import GROWTH, Work
-from queuescaler.scaling.settings import MIN_WINDOW_SECONDS, RETRY_SECONDS
+from queuescaler.scaling.settings import MIN_HISTORY_SECONDS, MIN_WINDOW_SECONDS, RETRY_SECONDS
 
-MIN_JOBS = 30  # to base a floor on
+MIN_JOBS, MEMORY_JOBS = 30, 1000  # to base a figure on, and to be good to about 3%
 SEVERAL = 1.5  # entries for each pod, from which pods are concurrent, prefetch or take batches
-MIN_VISIBLE_JOB_SECONDS = 0.01  # below it, much of a pod's time passes between an ack and the next read
+MAX_VISIBLE_RATE = 100  # above it, much of a pod's time passes between an ack and the next read
+IN_STEP = 0.75  # of the arrivals, seen in the first half of an interval of their life. Chance gives at most a half
+MEMORY_SAMPLES = 8  # of what a full pod holds
 
 
 class Concurrency(NamedTuple):
@@ -30,24 +33,41 @@ class Concurrency(NamedTuple):
         return self.entries >= SEVERAL
 
     @property
-    def holds_nothing(self) -> bool:
-        return self.entries < 0.25
+    def one_at_a_time(self) -> bool:
+        return 1 / SEVERAL < self.entries < SEVERAL
 
-    def pods_reading(self, occupancy: Occupancy, *, backlogged: bool) -> tuple[int, float]:
-        """At least and at most, by what is held. Under a backlog, every pod that reads is full."""
-        if not self.measured or self.holds_nothing:
-            return 0, math.inf
-        least = 0 if self.several else math.floor(occupancy.in_progress / self.slots)
-        least_held = 0.9 * self.entries if self.several else min(1, self.entries)
-        return least, math.ceil(occupancy.in_progress / least_held) + occupancy.caught if backlogged else math.inf
+    def most_pods_reading(self, occupancy: Occupancy) -> float:
+        """Under a backlog, every pod that reads is full."""
+        if not self.measured or self.entries < 1 / SEVERAL:
+            return math.inf
+        return round(occupancy.in_progress / (self.entries if self.several else 1)) + occupancy.caught
 
     def learn(self, held: float, *, full: bool) -> "Concurrency":
         """`held` is the entries in progress for each pod."""
         if full:
-            return Concurrency(self.entries + (held - self.entries) / 8 if self.measured else held, measured=True)
+            return Concurrency(self.entries + (held - self.entries) / (MEMORY_SAMPLES if self.measured else 1), True)
         if held >= SEVERAL * (self.slots if self.measured else 1):
             return Concurrency(max(held, self.entries), measured=False)
         return self
+
+
+class Visibility(NamedTuple):
+    """Whether samples show how busy pods are. They don't if they never catch a job, or fall in step with a timer."""
+
+    caught_a_job: bool = False
+    young: Tally = Tally()  # of the arrivals
+
+    def learn(self, interval: Interval) -> "Visibility":
+        queue, half = interval.after, interval.seconds / 2
+        young = sum(held.entries for held in queue.held if held.seconds < half)
+        young += queue.waiting if (queue.oldest_age or math.inf) < half else 0
+        new = Tally(min(young, interval.arrivals), interval.arrivals).faded(exposure=MIN_JOBS)
+        caught_a_job = self.caught_a_job or interval.before.in_flight > 0
+        return Visibility(caught_a_job, self.young.faded(exposure=MEMORY_JOBS).plus(new))
+
+    def holds(self, concurrency: Concurrency, rate: float | None) -> bool:
+        in_step = self.young.events > IN_STEP * self.young.exposure + math.sqrt(self.young.exposure)
+        return self.caught_a_job and concurrency.one_at_a_time and (rate or 0) < MAX_VISIBLE_RATE and not in_step
 
 
 class ServiceRate(NamedTuple):
@@ -55,105 +75,49 @@ class ServiceRate(NamedTuple):
     measured: bool = False  # if not, the average is only a least rate: a floor for μ. A guess counts as measured
     next_floor: Tally = Tally()
     seconds_with_room: float = math.inf  # since the pods were last full
-    unseen: int | None = 0  # jobs that finished before any sample caught one running; None once one has
 
     @classmethod
     def guessed(cls, rate: float | None) -> "ServiceRate":
-        """A guess weighs as much as one pod's minute, within limits."""
-        if not rate:
-            return cls()
-        weight = min(max(60 * rate, 3), 5 * MIN_JOBS)
-        return cls(Average.of(Tally(weight, weight / rate)), measured=True, seconds_with_room=0)
+        """A guess weighs as much as a pod's first half minute, or its first job."""
+        weight = min(max(MIN_HISTORY_SECONDS * (rate or 0), 1), MIN_JOBS)
+        return cls(Average().add(Tally(weight, weight / rate)), measured=True, seconds_with_room=0) if rate else cls()
 
     @property
     def rate(self) -> float | None:
         total = self.average.total
         return total.rate if total.events and total.exposure else None
 
-    def estimate(self) -> Estimate | None:
-        if self.rate is None:
-            return None
-        return self.average.total.estimate() if self.measured else Estimate.exactly(self.rate)
-
-    def busy_time_is_visible(self, concurrency: Concurrency) -> bool:
-        too_short = (self.rate or 0) * MIN_VISIBLE_JOB_SECONDS > 1
-        return self.unseen is None and not (concurrency.several or concurrency.holds_nothing or too_short)
-
-    def glimpse(self, work: Work) -> "ServiceRate":
-        """If many jobs ended before a sample first caught one running, they are far shorter than an interval."""
-        if self.unseen is None:
+    def learn(self, work: Work, concurrency: Concurrency, trial: float, visible: bool) -> "ServiceRate":
+        tally, full, exact = work.done, work.full, work.steady
+        with_room = 0 if full and exact else self.seconds_with_room + tally.seconds
+        if not exact and (self.measured or not full):
             return self
-        if not work.held_seconds:
-            return self._replace(unseen=self.unseen + work.finished)
-        if self.measured or self.unseen < MIN_JOBS:
-            return self._replace(unseen=None)
-        few = Tally(self.unseen, work.seconds, work.seconds).faded(3)
-        return self._replace(average=Average.of(few), measured=True, unseen=None)
+        if visible and full:
+            tally = tally._replace(exposure=min(work.held_seconds, tally.exposure))
+        elif visible:  # short jobs come and go between samples, so a sight of them says less than their number suggests
+            weight = 1 / (1 + (self.rate or tally.events / max(work.held_seconds, 1)))
+            tally = Tally(weight * tally.events, weight * work.held_seconds / concurrency.slots, tally.seconds)
+        elif not full:
+            return self._replace(seconds_with_room=with_room)._raise_floor(work, concurrency, trial)
+        # Until it is exact, the last round of jobs is kept, since one interval may hold all of a round or none.
+        kept = MIN_JOBS / 2 if exact else work.held + 1
+        average = self.average if self.measured else Average().add(self.average.total.faded(kept))
+        average = average.add(tally, events=max(MEMORY_JOBS, MIN_JOBS * work.held))
+        changed = average.since_change(max(work.job, MIN_WINDOW_SECONDS), math.sqrt(concurrency.slots))
+        return ServiceRate(changed or average, measured=exact, seconds_with_room=with_room)
 
-    def for_more_slots(self, factor: float) -> "ServiceRate":
-        """Pods that were timed on one job at a time turn out to run several. A full pod will show whether it holds."""
-        total = self.average.total
-        if not (self.rate and total.seconds):  # nothing is known, or only a hint for the whole pod
-            return self
-        return self._replace(average=Average.of(total._replace(exposure=total.exposure / factor)), measured=False)
-
-    def measure(self, work: Work, concurrency: Concurrency, holding_time: float, dispersion: float) -> "ServiceRate":
-        tally = self._busy(work, concurrency)
-        if tally is None:
-            return self
-        average = self.average
-        if self.rate is None:  # the first jobs can't have taken longer than all this time
-            tally = tally._replace(exposure=min(tally.exposure, tally.events * tally.seconds))
-        elif not self.measured:
-            # One interval may hold all of a round of jobs or none of it, so the floor weighs as much as a round.
-            a_round = concurrency.slots * work.pods if concurrency.several and holding_time > work.seconds else 0
-            average = Average.of(average.total.faded(max(a_round, 3 * math.sqrt(concurrency.slots))))
-        # Jobs that begin together end together, so remember several rounds of them.
-        average = average.add(tally, events=max(MEMORY_JOBS, 4 * holding_time * tally.events / tally.seconds))
-        changed = average.since_change(max(holding_time, MIN_WINDOW_SECONDS), dispersion)
-        return self._replace(average=changed or average, measured=True)
-
-    def raise_floor(self, work: Work, concurrency: Concurrency, holding_time: float, trial: float) -> "ServiceRate":
-        """Takes it that a smaller fleet could have done this work, which tries one out. `trial` is its share."""
-        learned = self._replace(
-            next_floor=Tally(), seconds_with_room=0 if work.full else self.seconds_with_room + work.seconds
-        )
-        if self.busy_time_is_visible(concurrency):
-            return learned
-        busy = _busy_at_most(work, concurrency, _pods_to_try(work.pods, trial, learned.seconds_with_room))
-        floor = self.next_floor.plus(Tally(work.finished, busy, work.seconds))
-        long_enough = floor.seconds >= max(3 * holding_time, 2 * MIN_WINDOW_SECONDS)
-        if floor.events < (10 * MIN_JOBS if self.measured else MIN_JOBS) or not long_enough or not floor.exposure:
-            return learned._replace(next_floor=floor)
-        if floor.rate > (self.rate or 0) * (1.1 if self.measured else 1):
-            return learned._replace(average=Average.of(floor), measured=False)
-        return learned
-
-    def _busy(self, work: Work, concurrency: Concurrency) -> Tally | None:
-        if not self.busy_time_is_visible(concurrency):
-            return work.tally if work.full and work.pod_seconds else None
-        busy = work.held_seconds / concurrency.slots
-        if work.full:  # every pod that holds something is busy, even if dead pods' entries have made `slots` too high
-            return Tally(work.finished, max(busy, min(work.held_seconds, work.pod_seconds)), work.seconds)
-        # Short jobs come and go between samples, so a glimpse of them says less than their number suggests.
-        weight = 1 / (1 + (self.rate or work.finished / max(busy, 1)))
-        return Tally(weight * work.finished, weight * busy, work.seconds)
-
-
-def _pods_to_try(pods: float, trial: float, seconds_with_room: float) -> float:
-    """Pods that have never been full are cut boldly. Otherwise seldom and gently, in case jobs have become faster."""
-    if seconds_with_room < RETRY_SECONDS:
-        return pods
-    if seconds_with_room == math.inf:
-        return max(math.floor(trial * pods), 0.9)  # a lone pod that has room needs no help
-    return math.ceil(trial * pods) if trial > 1 / GROWTH else max(math.floor(pods / GROWTH), 1)
-
-
-def _busy_at_most(work: Work, concurrency: Concurrency, pods: float) -> float:
-    """The pod-seconds that would have done, if so many pods are enough."""
-    busy = pods * work.seconds
-    if concurrency.several:
-        busy = min(busy, work.held_seconds)  # a pod that holds nothing is idle
-    if concurrency.measured:
-        busy = max(busy, work.held_seconds / concurrency.slots)  # and none can hold more than a full one
-    return min(busy, work.pod_seconds)
+    def _raise_floor(self, work: Work, concurrency: Concurrency, trial: float) -> "ServiceRate":
+        """Takes it that a share `trial` of the pods could have done this work, which tries that out."""
+        pods = work.done.pods
+        if self.seconds_with_room > RETRY_SECONDS:  # again, since jobs may have become faster
+            pods = max(math.floor(trial * pods), min(pods, 1 / GROWTH))
+        if concurrency.several:  # a pod that holds nothing is idle, and none can hold more than a full one
+            pods = max(min(pods, work.held), min(work.done.pods, work.held / concurrency.slots) * concurrency.measured)
+        floor = self.next_floor.plus(work.done._replace(exposure=pods * work.done.seconds))
+        to_outweigh = self.average.total.events if self.measured and self.seconds_with_room <= RETRY_SECONDS else 0
+        enough_jobs = floor.events >= max(MIN_JOBS, to_outweigh)
+        if not (enough_jobs and floor.exposure and floor.seconds >= 2 * max(work.job, MIN_WINDOW_SECONDS)):
+            return self._replace(next_floor=floor)
+        if floor.rate > (self.rate or 0) * (GROWTH if self.measured else 1):
+            return ServiceRate(Average().add(floor), seconds_with_room=self.seconds_with_room)
+        return self._replace(next_floor=Tally())

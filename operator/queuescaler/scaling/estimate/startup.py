@@ -2,77 +2,69 @@
 
 from typing import NamedTuple
 
-from queuescaler.scaling.estimate.average import Estimate
+from queuescaler.scaling.estimate.survival import Survival
 from queuescaler.scaling.sample import Fleet
+from queuescaler.scaling.settings import RETRY_SECONDS
 
 FIRST_GUESS_SECONDS = 30.0
-MEMORY_SCALE_UPS = 5
-MIN_PATIENCE_SECONDS = 120.0  # before a pod is called stuck
-_FIRST_GUESS = Estimate.exactly(FIRST_GUESS_SECONDS)
+MEMORY_SCALE_UPS = 3
+USUAL, SLOW = 0.4, 0.85  # quantiles. Below the median, so that of two scale-ups the slower is not the usual one
+OVERDUE = 2  # times a slow start. A pod that is overdue for as long again is stuck
+MIN_STUCK_SECONDS = 120.0
 
 
 class Start(NamedTuple):
     asked_at: float
-    timed: bool  # False unless we saw it asked for: a pod that has turned unready is no start
+    patience: float  # seconds until it is overdue
+    weight: float = 0.0  # each scale-up weighs 1 in all, so that a bad image is only one bad figure
+    new: bool = False  # we saw it asked for. A pod that has turned unready is no start
 
 
 class Startup(NamedTuple):
-    durations: tuple[float, ...] = ()  # one for each scale-up, so that a bad image is only one bad figure
+    curve: Survival = Survival()
     starts: tuple[Start, ...] = ()  # of the pods that are not at work, oldest first
 
-    def estimate(self) -> Estimate:
-        if not self.durations:
-            return _FIRST_GUESS
-        durations = sorted(self.durations)
-        return Estimate(durations[0], durations[(len(durations) - 1) // 2], durations[-1])  # the lower median
+    @classmethod
+    def guessed(cls, seconds: float | None) -> "Startup":
+        return cls(Survival().add([(0, seconds, 1, True)] if seconds else (), MEMORY_SCALE_UPS))
 
-    def learn(self, time: float, since: float, added: int, fleet: Fleet, readers: tuple[int, float]) -> "Startup":
+    def seconds(self, share: float = USUAL) -> float:
+        """Within which this share of the starts are over."""
+        return max(self.curve.quantile(share), 0 if self.curve.longest else FIRST_GUESS_SECONDS)
+
+    def learn(self, time: float, since: float, added: int, fleet: Fleet, reading: float | None) -> "Startup":
         """`added` pods, or fewer if negative, were asked for after the sample at `since`.
 
-        `readers` is the least and the most pods that read. The queue outranks readiness, which can come long before
-        the first read if there is no probe, and long after it on a busy node.
+        At most `reading` pods read, which only a backlog shows. That outranks readiness, which comes long before the
+        first read if there is no probe. So with no backlog, a start counts only as "at least this long".
         """
         if not (self.starts or added) and fleet.ready >= fleet.replicas:  # as at most samples
             return self
-        starts = [*self.starts, *[Start(since, timed=since < time)] * added]
-        del starts[max(0, len(starts) + min(added, 0)) :]
-        new = sum(time - start.asked_at < MIN_PATIENCE_SECONDS for start in starts)
-        (least, most), not_ready = readers, fleet.replicas - fleet.ready
-        starting = min(not_ready, len(starts), fleet.replicas - least) if least > fleet.ready else not_ready
-        starting = max(0, starting, round(min(max(0, fleet.replicas - most), new)))
-        starts += [Start(time, timed=False)] * (starting - len(starts))
+        seen, patience = since < time, OVERDUE * self.seconds(SLOW)
+        weight = 1 / added if added and seen and not self.starts else 0  # or it waits for the same thing
+        starts = [*self.starts, *[Start(since, patience, weight, seen)] * added][: max(0, len(self.starts) + added)]
+        young = sum(time - start.asked_at < RETRY_SECONDS for start in starts)
+        not_reading = 0 if reading is None else min(max(0, fleet.replicas - reading), young)
+        starting = max(fleet.replicas - fleet.ready, round(not_reading))
+        starts += [Start(time, patience)] * (starting - len(starts))
 
-        # A pod that is overdue is the least likely to be the one that made it.
-        first = min(self.overdue(time), starting)
-        last = first + len(starts) - starting
-        begun, starts = starts[first:last], starts[:first] + starts[last:]
-        times = ((since + time) / 2 - start.asked_at for start in sorted(set(begun) - set(starts)) if start.timed)
-        durations = (*self.durations, *(seconds for seconds in times if seconds < self._patience))
-        return Startup(durations[-MEMORY_SCALE_UPS:], tuple(starts))
+        first = min(self.stuck(time), starting)  # a pod that is stuck is the least likely to be the one that made it
+        begun, midway = range(first, first + len(starts) - starting), (since + time) / 2
+        timed = reading is not None or not self.curve.longest
+        spans = (
+            (since - asked_at, (midway if place in begun else time) - asked_at, weight, place in begun and timed)
+            for place, (asked_at, _, weight, _) in enumerate(starts)
+        )
+        return Startup(self.curve.add(spans, MEMORY_SCALE_UPS), (*starts[:first], *starts[begun.stop :]))
 
     def seconds_to_go(self, time: float) -> list[float]:
         """For each pod on its way. One that is late is taken to be as late again."""
-        usual = self.estimate().mean
+        usual = self.seconds()
         return [abs(start.asked_at + usual - time) for start in self.starts]
 
-    @property
-    def new_pods(self) -> int:
-        """Those that were seen asked for, and have never been at work."""
-        return sum(start.timed for start in self.starts)
-
-    def on_their_way(self, time: float) -> int:
-        return len(self.starts) - self.overdue(time)
-
     def overdue(self, time: float) -> int:
-        return self._asked_before(time - 2 * self.estimate().high)
+        return sum(time - start.asked_at > start.patience for start in self.starts)
 
     def stuck(self, time: float) -> int:
-        return self._asked_before(time - self._patience)
-
-    @property
-    def _patience(self) -> float:
-        """Longer until a start has been seen, since a node may have to be made."""
-        return max(4 * self.estimate().high, MIN_PATIENCE_SECONDS * (1 if self.durations else 5))
-
-    def _asked_before(self, time: float) -> int:
-        return sum(start.asked_at < time for start in self.starts)
+        least = MIN_STUCK_SECONDS if self.curve.longest else RETRY_SECONDS  # the first start may have to make a node
+        return sum(time - start.asked_at > max(OVERDUE * start.patience, least) for start in self.starts)

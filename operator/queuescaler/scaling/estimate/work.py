@@ -1,116 +1,101 @@
-"""Turns intervals into stretches of work that can be learned from.
-
-Three kinds of time would mislead: a silence in which nothing finishes, the time that new pods take to finish their
-first jobs, and the time that removed pods take to finish their last.
-"""
+"""What the pods did, and when that would mislead: in a stall, just after a change, and when messages are lost."""
 
 import math
 from typing import NamedTuple
 
-from queuescaler.scaling.estimate.average import Tally
+from queuescaler.scaling.estimate.average import SURPRISE_SIGMAS, Tally, sigmas
 from queuescaler.scaling.estimate.interval import Interval
-from queuescaler.scaling.estimate.jobs import Occupancy
+from queuescaler.scaling.estimate.jobs import Jobs, Occupancy
 from queuescaler.scaling.settings import MIN_WINDOW_SECONDS
 
-MAX_CYCLE_SECONDS = 120.0  # pauses that are further apart are separate outages
-MAX_RECONNECT_SECONDS = 30.0  # that workers are given to find Redis again
 GROWTH = 1.2  # a smaller change in the fleet hardly distorts its throughput
+LOSSES_SHOWN_FOR_SECONDS = 300.0
 
 
 class Work(NamedTuple):
-    seconds: float = 0.0
-    finished: int = 0
-    pod_seconds: float = 0.0  # of the pods that were not caught in a long job
+    paid: Tally = Tally()  # the messages that finished, over the time of all the working pods
+    done: Tally = Tally()  # without long jobs: each counts as finished once it is long-held, and its pod as gone
     held_seconds: float = 0.0  # of the entries in progress
-    saturated: bool = True  # messages waited at every sample
-    full: bool = False  # and the pods could not have taken more
+    job: float = 0.0  # seconds
+    full: bool = False
+    steady: bool = False  # all through
 
     @classmethod
-    def of(cls, interval: Interval, finished: int, before: Occupancy, after: Occupancy, *, full: bool) -> "Work":
-        pods, held = (before.available + after.available) / 2, (before.in_progress + after.in_progress) / 2
-        return cls(
-            interval.seconds, finished, pods * interval.seconds, held * interval.seconds, interval.saturated, full
-        )
+    def of(cls, interval: Interval, jobs: Jobs, before: Occupancy, after: Occupancy) -> "Work":
+        seconds, half = interval.seconds, interval.seconds / 2
+        finished = interval.acknowledged if jobs.acknowledging else interval.delivered
+        paid = Tally(finished, half * (before.working + after.working), seconds)
+        uncaught = paid.exposure - half * (before.caught + after.caught)
+        done = Tally(finished + jobs.newly_long(interval), uncaught, seconds)
+        return cls(paid, done, half * (before.in_progress + after.in_progress), jobs.holding_time)
 
     @property
-    def pods(self) -> float:
-        return self.pod_seconds / self.seconds
-
-    @property
-    def tally(self) -> Tally:
-        return Tally(self.finished, self.pod_seconds, self.seconds)
+    def held(self) -> float:
+        return self.held_seconds / self.done.seconds
 
     def then(self, later: "Work") -> "Work":
-        return Work(
-            self.seconds + later.seconds,
-            self.finished + later.finished,
-            self.pod_seconds + later.pod_seconds,
-            self.held_seconds + later.held_seconds,
-            self.saturated and later.saturated,
-            self.saturated and later.full,
-        )
+        return Work(later.paid, self.done.plus(later.done), self.held_seconds + later.held_seconds, later.job)
 
 
-class Silence(NamedTuple):
+class Stall(NamedTuple):
     """The time for which pods have had work, and have finished none of it."""
 
+    seconds: float = 0.0
     work: Work = Work()
     pods: int = 0  # that were working when it began
-    stalled: bool = False  # it has lasted far longer than a job
-    stalls_recur: bool = False  # since the last stall, only long jobs have finished
+    unusual: bool = False  # it has lasted far longer than a job
 
-    def goes_on(self, work: Work, pods: int, stall_after: float) -> "Silence":
-        work = self.work.then(work)
-        return Silence(work, self.pods or pods, work.seconds > stall_after, self.stalls_recur)
+    def learn(self, interval: Interval, work: Work, occupancy: Occupancy, longest: float) -> "Stall":
+        has_work = interval.saturated or occupancy.in_progress or (interval.after.in_flight and self.pods)
+        if work.paid.events or not (occupancy.working and has_work):
+            return Stall()
+        seconds = self.seconds + interval.seconds
+        return Stall(seconds, self.work.then(work), self.pods or occupancy.working, seconds > longest)
 
-    def ends(self, work: Work, *, only_long_jobs: bool) -> tuple["Silence", Work | None]:
-        """Also returns what μ may learn from. One stall is an outage; a second in a row means jobs are that long."""
-        after = Silence(stalls_recur=only_long_jobs and (self.stalled or self.stalls_recur))
-        return after, None if self.stalled and not self.stalls_recur else self.work.then(work)
-
-
-class Settling(NamedTuple):
-    """From when the jobs that finish were begun under the present conditions."""
-
-    filled_at: float = -math.inf  # after the fleet last grew
-    drained_at: float = -math.inf  # after it last shrank
-    full_from: float | None = None  # None while the pods have room
-    reconnected_at: float = -math.inf  # after Redis was last out of reach
-
-    def after_blind_spell(self, time: float, seconds: float) -> "Settling":
-        """Workers that lost Redis too come back one by one. With backoff, that can take as long as it was away."""
-        back_at = time + min(seconds, MAX_RECONNECT_SECONDS)
-        return self._replace(reconnected_at=back_at, filled_at=max(self.filled_at, back_at))
-
-    def follow_fleet(self, interval: Interval, before: int, after: int, job: float, *, visible: bool) -> "Settling":
-        """Unless the pods' busy time is `visible`, new ones may not even read yet."""
-        if after > GROWTH * before > 0:
-            filled_at = interval.end + max(job, 0 if visible else MIN_WINDOW_SECONDS)
-            return self._replace(filled_at=max(filled_at, self.reconnected_at))
-        if after < before:
-            return self._replace(drained_at=interval.end + 2 * job + interval.seconds / 2)
-        return self
-
-    def follow_queue(self, interval: Interval, job: float, *, full: bool) -> "Settling":
-        if full:
-            return self._replace(full_from=interval.end + job) if self.full_from is None else self
-        return self._replace(full_from=None) if interval.delivered or not interval.saturated else self
-
-    def is_full(self, time: float) -> bool:
-        return self.full_from is not None and time >= self.full_from
+    def ends_as_one(self, interval: Interval) -> bool:
+        """Most of the jobs that stalled end together, as when a quota is renewed."""
+        ended = (entries for age, entries in interval.gone() if age >= self.seconds)
+        return self.unusual and self.pods > 1 and sum(ended) > interval.before.in_flight / 2
 
 
-class Pauses(NamedTuple):
-    """A fleet that keeps pausing as one, as under a quota for each minute, is judged on whole cycles."""
+class Transient(NamedTuple):
+    full: bool = False  # the pods could not have taken more
+    drained_at: float = -math.inf  # by when removed pods have finished their last jobs
+    steady_from: float = -math.inf  # from when the jobs that finish were begun by this fleet, as full as it is now
 
-    resumed_at: float = -math.inf
-    cycle: Work = Work()  # since then
+    def learn(self, interval: Interval, pods: int, after: Occupancy, jobs: Jobs, tolerated: float) -> "Transient":
+        # Messages also wait for pods that take small batches, but only until the next read.
+        busy = interval.backlogged if interval.delivered else self.full
+        busy = busy or (interval.after.oldest_age or 0) > tolerated or not after.in_progress
+        full, job = interval.saturated and (busy or interval.read_partly_acknowledged), jobs.holding_time
+        drained_at = interval.end + 2 * job + interval.seconds if after.working < pods else self.drained_at
+        if after.in_progress and jobs.long_after == math.inf:  # nothing says yet how long that takes
+            return Transient(full, drained_at, math.inf)
+        grown = after.working > GROWTH * pods > 0  # with no readiness probe, new pods may not even read yet
+        changed = grown or (full and not self.full) or self.steady_from == math.inf
+        steady_from = interval.end + max(job, MIN_WINDOW_SECONDS if grown else 0) if changed else self.steady_from
+        return Transient(full, drained_at, max(drained_at, steady_from))
 
-    def recur(self, time: float) -> bool:
-        return time - self.resumed_at < MAX_CYCLE_SECONDS
 
-    def learn(self, time: float, work: Work, *, resumed: bool) -> tuple["Pauses", Work | None]:
-        """Also returns a cycle that has ended. A single pause is an outage, and says nothing."""
-        if not resumed:
-            return self._replace(cycle=self.cycle.then(work)), None
-        return Pauses(time), self.cycle.then(work) if self.recur(time) else None
+class Losses(NamedTuple):
+    """Messages that a capped stream dropped unread. They leave it as finished ones do, and must not pass for them."""
+
+    messages: int = 0
+    last_at: float = -math.inf
+    suspected: bool = False  # the last interval's acknowledgements may include some
+
+    def recent(self, time: float) -> int:
+        return self.messages if time - self.last_at < LOSSES_SHOWN_FOR_SECONDS else 0
+
+    def learn(self, interval: Interval, capacity: float | None) -> "Losses":
+        """Redis does not always leave proof. A trim that comes with twice what the pods can do is enough."""
+        lost, suspected = max(0, interval.after.lost - interval.before.lost), False
+        if interval.after.overrun and capacity is not None:
+            possible = capacity * interval.seconds
+            suspected = sigmas(interval.acknowledged, possible) > SURPRISE_SIGMAS
+            if suspected and interval.acknowledged > 2 * possible:
+                lost += round(interval.acknowledged - possible)
+            suspected |= bool(lost or self.recent(interval.end))
+        if lost:
+            return Losses(self.recent(interval.end) + lost, interval.end, suspected)
+        return self._replace(suspected=suspected)

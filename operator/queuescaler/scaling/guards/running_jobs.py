@@ -2,19 +2,19 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from collections.abc import Iterable, Mapping
+from itertools import combinations, islice
 from typing import NamedTuple
 
 from queuescaler.resource.durations import show
-from queuescaler.scaling.bounds import Floor
-from queuescaler.scaling.decision import Reason
+from queuescaler.scaling.decision import Floor, Reason
 from queuescaler.scaling.estimate.jobs import LARGEST_USUAL_READ, LONG, MAX_FIRST_JOB_SECONDS, MIN_LONG_SECONDS
 from queuescaler.scaling.inputs import Inputs
-from queuescaler.scaling.sample import Fleet, Held, Pod, Removal
+from queuescaler.scaling.sample import Fleet, Pod, Removal
 
-DEFAULT_GRACE_SECONDS = 30.0  # as in Kubernetes
+FAILED = 16  # usual jobs' lengths, after which an entry that nobody renews is taken to have failed
 MAX_DEPARTED_PODS = 1000  # names to remember
+MAX_BOUNDARIES = 40  # in a consumer's name, that are looked at
 _BOUNDARY = re.compile(r"(?<![^\W_])|(?![^\W_])")  # so that worker-1 is not found in worker-10
 
 
@@ -32,16 +32,18 @@ def names_with(known: Iterable[tuple[str, str]], pods: Iterable[Pod]) -> tuple[t
 
 def protected_pods(inputs: Inputs) -> ProtectedPods:
     fleet = inputs.fleet
-    if fleet.pods is None or not inputs.queue.held:
+    if not fleet.pods or not inputs.queue.held:
         return ProtectedPods()
-    job = max(inputs.job_seconds, inputs.state.jobs.holding_time or 0) if inputs.rate_is_learned else math.inf
-    grace = min((pod.grace for pod in fleet.pods), default=DEFAULT_GRACE_SECONDS)
-    given_up_after, names = _given_up_after(inputs, job), dict(inputs.state.pod_names)
+    job = max(inputs.job_seconds, inputs.state.jobs.holding_time) if inputs.rate_is_learned else math.inf
+    grace = min(pod.grace for pod in fleet.pods)
+    oldest_pod = math.inf if fleet.oldest_pod_age is None else fleet.oldest_pod_age
+    given_up_after, names = min(_given_up_after(inputs, job), oldest_pod), dict(inputs.state.pod_names)
     running = [
         # Of a job that is far past the usual, nothing can be expected.
         (math.inf if held.seconds > LONG * job else max(job, held.seconds), _pod_named_in(held.consumer, names))
         for held in inputs.queue.held
-        if (held.idle <= given_up_after or _is_being_renewed(held, fleet))
+        # A worker is alive if it has kept renewing the entry for longer than it has since been silent.
+        if held.idle <= max(given_up_after, min(held.seconds / 2, oldest_pod) if held.renewed is not None else 0)
         and max(job, held.seconds) > min(grace, MIN_LONG_SECONDS)
     ]
     present = {pod.name for pod in fleet.pods}
@@ -53,28 +55,18 @@ def protected_pods(inputs: Inputs) -> ProtectedPods:
         f"A pod that would go may be in a job longer than its grace period of {show(grace)} (to lift this wait, put "
         "the pod's name in its consumer's, raise terminationGracePeriodSeconds, or set scaleDown.waitForIdle to false)"
     )
-    least = min(fleet.replicas, _least(fleet, fleet.pods, at_risk, busy, inputs.state.startup.new_pods))
-    return ProtectedPods(busy, Floor(least, Reason.WAITING_FOR_IDLE, because))
-
-
-def _is_being_renewed(held: Held, fleet: Fleet) -> bool:
-    """Its worker has kept it up for longer than it has since been silent."""
-    return held.renewed is not None and held.renewed <= min(held.seconds / 2, fleet.oldest_pod_age or math.inf)
+    least = _least(fleet, fleet.pods, at_risk, busy, sum(start.new for start in inputs.state.startup.starts))
+    return ProtectedPods(busy, Floor(min(fleet.replicas, least), Reason.WAITING_FOR_IDLE, because))
 
 
 def _given_up_after(inputs: Inputs, job: float) -> float:
     """The idle time from which an entry is taken to have failed. It is short where failures evidently stay pending."""
-    state, pods = inputs.state, len(inputs.fleet.pods or ())
-    if state.jobs.acknowledging:
-        left_behind = sum(held.entries for held in state.jobs.long_held(inputs.queue))
-        room = state.concurrency.slots * pods
-    else:  # or they only take long jobs slowly, one after another, and run them all at once
-        left_behind, room = inputs.queue.in_flight, LARGEST_USUAL_READ * pods
-    if left_behind > 2 * room:
-        seconds = max(LONG * job, 2 * state.jobs.longest_holding)
-    else:
-        seconds = max(LONG**2 * job, 2 * state.jobs.longest_holding, 2 * MAX_FIRST_JOB_SECONDS)
-    return seconds if inputs.fleet.oldest_pod_age is None else min(seconds, inputs.fleet.oldest_pod_age)
+    jobs, left_behind = inputs.state.jobs, inputs.state.jobs.long_held(inputs.queue) / inputs.state.concurrency.slots
+    if not jobs.acknowledging:  # or they only take long jobs slowly, one after another, and run them all at once
+        left_behind = inputs.queue.in_flight / LARGEST_USUAL_READ
+    seconds = max(LONG * job, 2 * (jobs.curve.longest or 0))
+    failures_stay = left_behind > 2 * len(inputs.fleet.pods or ())
+    return seconds if failures_stay else max(seconds, FAILED * job, 2 * MAX_FIRST_JOB_SECONDS)
 
 
 def _least(fleet: Fleet, pods: tuple[Pod, ...], at_risk: set[str | None], busy: frozenset[str], new_pods: int) -> int:
@@ -90,10 +82,6 @@ def _least(fleet: Fleet, pods: tuple[Pod, ...], at_risk: set[str | None], busy: 
 
 
 def _pod_named_in(consumer: str, names: Mapping[str, str]) -> str | None:
-    found = [part for part in _parts(consumer) if part in names]
+    cuts = [match.start() for match in islice(_BOUNDARY.finditer(consumer), MAX_BOUNDARIES)]
+    found = [part for start, end in combinations(cuts, 2) if (part := consumer[start:end]) in names]
     return names[max(found, key=len)] if found else None
-
-
-def _parts(consumer: str) -> Iterator[str]:
-    cuts = [match.start() for match in islice(_BOUNDARY.finditer(consumer), 40)]
-    return (consumer[start:end] for place, start in enumerate(cuts) for end in cuts[place + 1 :])

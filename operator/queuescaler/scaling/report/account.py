@@ -37,6 +37,12 @@ class Account(NamedTuple):
     def hours_by_queue(self) -> dict[QueueKey, tuple[Period, ...]]:
         return {key: account.last_hour for key, account in self.queues.items() if key != ONLY_QUEUE}
 
+    @property
+    def reads_wait_in_turn(self) -> bool:
+        return any(
+            waits.buffers.habit.works_in_turn for each in self.queues.values() for waits in each.streams.values()
+        )
+
     def add(self, sample: Sample, settings: Settings, *, busy_pods: float, acknowledging: bool) -> "Account":
         time, totals, pods = sample.time, self.totals, _paid_for(sample.fleet)
         seconds = 0 if self.time is None else time - self.time

@@ -3,11 +3,10 @@
 import math
 
 from queuescaler.resource.durations import show
-from queuescaler.scaling.bounds import Choice
-from queuescaler.scaling.decision import Alarm, Reason, Trouble, figure, several
+from queuescaler.scaling.decision import Alarm, Choice, Reason, Trouble, figure, several
 from queuescaler.scaling.estimate.jobs import LARGEST_USUAL_READ
 from queuescaler.scaling.inputs import Inputs
-from queuescaler.scaling.settings import AIM, MIN_HISTORY_SECONDS
+from queuescaler.scaling.settings import AIM, MIN_HISTORY_SECONDS, TOLERATED
 
 _READ_FEWER = "Give XREADGROUP a small COUNT (taskiq: xread_count; FastStream: max_records)."
 
@@ -27,10 +26,10 @@ def _broken(inputs: Inputs) -> Alarm | None:
     if state.outage:
         message = "The workers have paused, since nearly every message fails. Their logs say why."
         return Alarm(Trouble.WORKERS_STALLED, message)
-    if state.silence.stalled and state.silence.work.seconds >= MIN_HISTORY_SECONDS:
+    if state.stall.unusual and state.stall.seconds >= MIN_HISTORY_SECONDS:
         return Alarm(
             Trouble.WORKERS_STALLED,
-            f"The ready pods have finished nothing for {show(state.silence.work.seconds)}. "
+            f"The ready pods have finished nothing for {show(state.stall.seconds)}. "
             "If a job takes that long, set workers.jobDuration.",
         )
     if stuck := state.startup.stuck(inputs.time):
@@ -61,10 +60,10 @@ def _prefetching(inputs: Inputs) -> Alarm | None:
 def _behind(inputs: Inputs, choice: Choice) -> Alarm | None:
     queue, settings, limit = inputs.queue, inputs.settings, inputs.state.experiment.limit
     urgent = inputs.most_urgent
-    if limit and queue.waiting and choice.replicas >= limit.replicas:
+    if limit and inputs.state.experiment.confirmed and queue.waiting and choice.replicas >= limit.replicas:
         message = f"{limit.tried} pods did only {figure(limit.throughput)}/s: the limit is downstream."
         return Alarm(Trouble.SCALING_INEFFECTIVE, message)
-    if choice.reason is Reason.AT_MAX_REPLICAS and queue.waiting and not 0 < urgent.age < urgent.tolerated_wait:
+    if choice.reason is Reason.AT_MAX_REPLICAS and queue.waiting and not 0 < urgent.age < TOLERATED * urgent.drain_time:
         return Alarm(Trouble.AT_MAX_REPLICAS, f"The queue needs more than maxReplicas ({settings.max_replicas}).")
     if urgent.age > urgent.drain_time:
         where = f" of {urgent.key[0]!r}" if urgent.key[0] else ""

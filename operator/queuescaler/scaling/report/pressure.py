@@ -2,10 +2,8 @@
 
 import math
 
-from queuescaler.scaling.bounds import Choice
-from queuescaler.scaling.decision import Alarm, Pressure, PressureState, Reason, Trouble
-from queuescaler.scaling.inputs import Inputs
-from queuescaler.scaling.queue_inputs import QueueInputs
+from queuescaler.scaling.decision import Alarm, Choice, Pressure, PressureState, Reason, Trouble
+from queuescaler.scaling.inputs import Inputs, QueueInputs
 from queuescaler.scaling.sample import QueueKey
 from queuescaler.scaling.settings import AIM
 
@@ -52,10 +50,10 @@ def _pressure(inputs: Inputs, queue: QueueInputs, wait: float, *, blocked: bool)
 
 def _expected_wait(inputs: Inputs, queue: QueueInputs, pods: int) -> float:
     """For a message sent now. While nothing is known to move, it is at least as long as the oldest has waited."""
-    silence, free = inputs.state.silence, pods - inputs.state.occupancy.caught
+    stall, free = inputs.state.stall, pods - inputs.state.occupancy.caught
     if not queue.reading.waiting:
         return 0
-    if free <= 0 or inputs.service_rate is None or silence.stalled:
-        return queue.age or silence.work.seconds
-    messages, capacity = queue.reading.waiting + queue.reading.buffered, free * inputs.service_rate.mean
+    if free <= 0 or inputs.service_rate is None or stall.unusual:
+        return queue.age or stall.seconds
+    messages, capacity = queue.reading.waiting + queue.reading.buffered, free * inputs.service_rate
     return queue.with_others(messages, messages / capacity / queue.share) / capacity
