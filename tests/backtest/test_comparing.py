@@ -4,6 +4,7 @@ import re
 import pytest
 
 from queuescaler.backtest.against import find_scaled_object
+from queuescaler.scaling.estimate.startup import Startup
 from queuescaler.simulation import core
 from queuescaler.simulation.hpa_behavior import SCALE_UP, Policy, Rules
 from queuescaler.simulation.scaled_object import Metric, ScaledObject, Trigger
@@ -92,7 +93,7 @@ def test_the_core_is_not_told_the_flags(backtest, arrive, monkeypatch):
 
     settings, sample, state = calls[0]
     assert (settings.service_rate, settings.concurrency, state.service.rate) == (None, None, None)
-    assert (state.startup.durations, sample.time) == ((), 5)
+    assert (state.startup, sample.time) == (Startup(), 5)
 
 
 def test_schedules_follow_the_messages_own_clock(backtest, arrive):

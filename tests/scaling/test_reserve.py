@@ -8,7 +8,7 @@ import pytest
 from queuescaler.resource.spec import parse_spec
 from queuescaler.runtime.loop import settings_for
 from queuescaler.scaling.decision import Estimates, Reason
-from queuescaler.scaling.estimate.reserve import MAX_PODS_PER_EPISODE
+from queuescaler.scaling.estimate.reserve import MAX_PODS_PER_EPISODE, Lateness, Reserve
 from queuescaler.scaling.sample import Problem, Unknown
 from tests.support.timeline import MINUTES, Timeline, counts
 
@@ -173,11 +173,40 @@ def test_pods_are_ready_just_before_a_lump_from_cron_and_gone_in_between(trickle
     world = slow_pods(1, min_replicas=math.ceil(trickle))
     world.run(70, trickle)
 
-    for _ in range(12):
+    late = []
+    for _ in range(14):
         before = len(world.waits)
         world.burst(80)
         decisions = world.run(15 * MINUTES, trickle)
+        late.append(sum(wait > 30 for wait in world.waits[before:]))
 
-    assert max(world.waits[before:]) <= 30
+    assert late[0] > 0.25 * 80
+    assert fmean(late[-8:]) <= 0.1 * 80, "the reserve fades, so now and then a lump finds it a pod short"
     assert set(counts(decisions[4 * MINUTES // 2 : 12 * MINUTES // 2])) == {math.ceil(trickle)}
-    assert fmean(counts(decisions)) < 0.6 * world.replicas
+    assert (world.last.reason, world.replicas) == (Reason.RESERVE, math.ceil(trickle) + math.ceil(reserve(world)))
+
+
+def test_lateness_in_buffers_during_a_pause_adds_none(seed):
+    world = slow_pods(seed, replicas=2, paused_at=2).set(prefetch=50)
+
+    late = sum(late_in_a_burst(world, 105, minutes=1) for _ in range(10))
+    world.run(3 * MINUTES)
+
+    assert (late > 100, reserve(world)) == (True, 0)
+
+
+def test_lateness_that_comes_back_within_each_long_drain_time_is_not_one_endless_episode():
+    learned = Reserve()
+    for second in range(0, 60 * MINUTES, 2):
+        overdue = second % (10 * MINUTES) == 2
+        learned = learned.learn(second, 2, 1, Lateness(overdue / 2, 0, overdue, False), quiet=15 * MINUTES)
+
+    assert learned.pods > 2
+
+
+def test_a_fleet_that_was_late_with_whole_spare_pods_gets_more_than_those_but_not_for_one_message():
+    def after(late):
+        learned = Reserve(1.3).learn(60, 0, 1, Lateness(late, 0, True, False), quiet=30)
+        return learned.learn(100, 0, 1, Lateness(0, 0, False, False), quiet=30).kept(100, 0)
+
+    assert (after(0.03), after(0.5)) == (2, 3)

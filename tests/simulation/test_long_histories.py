@@ -66,7 +66,9 @@ def test_a_replayed_stream_holds_only_the_head_of_its_backlog(monkeypatch):
 )
 def test_skipping_idle_time_changes_no_decision(settings, monkeypatch):
     random = Random(1)
-    times = sorted(start + random.uniform(0, 60) for start in (0, 3111, 7000) for _ in range(200))
+    times = sorted(
+        start + random.uniform(0, 60) for start in (0, 3111, 7600) for _ in range(200)
+    )  # a reserve lasts an hour
     asked, decide = [], core.decide
     monkeypatch.setattr(core, "decide", lambda *arguments: asked.append(1) or decide(*arguments))
 
@@ -75,10 +77,10 @@ def test_skipping_idle_time_changes_no_decision(settings, monkeypatch):
         asked.clear()
         scaler = QueueScaler(
             skips_idle_time=skips,
-            scheduled=lambda time: 3 * (6500 < time < 6800),
+            scheduled=lambda time: 3 * (7300 < time < 7500),
             on_decision=lambda _, each: decisions.append(decided(each)),
         )
-        prepare(Scenario(settings=settings), scaler, map(Message, times)).run_until(7300)
+        prepare(Scenario(settings=settings), scaler, map(Message, times)).run_until(7900)
         return decisions, len(asked)
 
     (plain, every_sample), (skipping, fewer) = play(skips=False), play(skips=True)

@@ -81,7 +81,7 @@ class Rig:
                 if rig.sampler_error:
                     raise rig.sampler_error
                 held = (Held("worker-0", 100, 1),) * rig.in_a_job
-                done = int(time.monotonic())
+                done = int(time.monotonic() / 2)  # half of what a pod can do
                 return Reading(rig.waiting, len(held), 1 if rig.waiting else None, done + rig.waiting, done, held=held)
 
             async def aclose(self):

@@ -80,13 +80,13 @@ def _learn_reserve(last: Measured, inputs: Inputs, account: Account, clock: floa
     used = urgent.age / urgent.drain_time
     stalled = state.stall.unusual and state.stall.seconds >= MIN_HISTORY_SECONDS
     stuck = fleet.obstacle or state.startup.stuck(time - MIN_STUCK_SECONDS)  # so a start that is only slow still counts
-    excused = bool(blind or stalled or stuck or state.experiment.confirmed or settings.paused_at is not None)
+    excused = bool(blind or stalled or stuck or state.experiment.limit or settings.paused_at is not None)
     could_grow = state.occupancy.working < settings.max_replicas and fleet.replicas >= inputs.last_desired
     pods_were_short = time - state.last_wait_at <= max(urgent.drain_time, state.jobs.long_after)
-    share = 1 / max(state.concurrency.slots, (inputs.service_rate or 0) * settings.drain_time)
+    share = 1 / max(state.concurrency.slots, (inputs.service_rate or 0) * urgent.drain_time)
     late = share * new.late if could_grow and pods_were_short else 0
     allowed = share * (new.started - new.late) * (1 - settings.on_time_target / 100)
-    lateness = Lateness(late, allowed, used > 1, excused and used > TOLERATED)
+    lateness = Lateness(late, allowed, used > 1, excused and (used > TOLERATED or new.late > 0))
     arrived = queue.waiting * (last.time == time) if blind else queue.arrived - last.queue.arrived
     return state.reserve.learn(clock, time - last.time, arrived, lateness, max(settings.drain_time, inputs.startup))
 

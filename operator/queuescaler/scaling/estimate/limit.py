@@ -58,7 +58,7 @@ class Experiment(NamedTuple):
         latest = self.latest.plus(done) if self.latest.seconds and _same_size(done.pods, self.latest.pods) else done
         learned, trial = self._replace(latest=latest), max(MIN_WINDOW_SECONDS, 2 * work.job)
         trials, until = latest.seconds / trial, time + (RETRY_SECONDS if cycle else LAPSE * trial)
-        if limit and not (cycle and known.rate > TRIAL_SIZE * limit.uncrowded_rate):  # or it was sized on too low a μ
+        if limit and not (cycle and known.rate > TRIAL_SIZE * limit.uncrowded_rate):  # a far higher μ sizes it anew
             enough = trials >= 1 and limit.throughput * latest.seconds >= TRIAL_JOBS
             return learned._judge(limit, time) if enough and _same_size(latest.pods, limit.replicas) else learned
         if cycle:  # pods that pause are not warming up, so even the present size is worth holding

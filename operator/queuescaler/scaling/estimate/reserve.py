@@ -7,7 +7,8 @@ from queuescaler.scaling.estimate.average import SURPRISE_SIGMAS, sigmas
 
 MINUTE, MINUTES = 60, 60
 MAX_PODS_PER_EPISODE = 4
-AIM = 0.5  # of the late share that is allowed: an episode's cap forgets some, and to settle at a target is to miss it
+MAX_QUIET_SECONDS = 120  # or lateness that keeps coming back would be one endless episode
+MARGIN = 0.5  # of the late share that is allowed. Aiming at all of it would miss the target half of the time
 FADE_SECONDS = 15_000  # so that half is gone in about three hours
 LAST_POD = 0.05  # fades as if there were this much more, or it would never go
 IDLE_MINUTES = 15  # after which the traffic has ended, unless the clock expects more
@@ -30,10 +31,9 @@ class Timetable(NamedTuple):
         if self._is_lump(arriving):
             punctual_for *= self.expects(minute * MINUTE, MINUTE)
             trusted = punctual_for > 0 and (trusted or punctual_for >= PUNCTUAL_MINUTES)
-        counts = list(arrivals)
-        for passed in range(max(minute, now - MINUTES), now):
-            counts[passed % MINUTES] = arriving if passed == minute else 0
-        return Timetable(tuple(counts), trusted, now, arrived, punctual_for + 1)
+        passed = {each % MINUTES: arriving if each == minute else 0 for each in range(max(minute, now - MINUTES), now)}
+        counts = tuple(passed.get(each, count) for each, count in enumerate(arrivals))
+        return Timetable(counts, trusted, now, arrived, punctual_for + 1)
 
     def expects(self, clock: float, seconds: float) -> bool:
         minutes = range(int(clock // MINUTE), int((clock + seconds) // MINUTE) + 1)[:MINUTES]
@@ -66,13 +66,13 @@ class Reserve(NamedTuple):
         pods, timetable, ends_at = self.pods, self.timetable.learn(clock, arrived), self.episode_ends_at
         episode = self.episode if ends_at else 0.0
         if new.overdue or new.excused or (new.late and not ends_at):
-            ends_at = clock + quiet
+            ends_at = clock + min(quiet, MAX_QUIET_SECONDS)
         episode = None if episode is None or new.excused else min(episode + new.late, MAX_PODS_PER_EPISODE)
         if new.late and not timetable.expects(clock - quiet, quiet):
             timetable = timetable._replace(trusted=False, punctual_for=0)
-        if ends_at and clock >= ends_at:
-            pods, ends_at = pods + (episode or 0), None
-        pods = max(0, pods - (pods + LAST_POD) * seconds / FADE_SECONDS - AIM * new.allowed)
+        if ends_at and clock >= ends_at:  # whole pods were kept, and were too few: up to them, it counts double
+            pods, ends_at = min(math.ceil(pods), pods + (episode or 0)) + (episode or 0), None
+        pods = max(0, pods - (pods + LAST_POD) * seconds / FADE_SECONDS - MARGIN * new.allowed)
         return Reserve(pods if pods and timetable.had_traffic(MINUTES) else 0, timetable, episode, ends_at)
 
     def kept(self, clock: float, lead: float) -> int:

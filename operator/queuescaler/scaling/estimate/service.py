@@ -16,7 +16,7 @@ from queuescaler.scaling.settings import MIN_HISTORY_SECONDS, MIN_WINDOW_SECONDS
 MIN_JOBS, MEMORY_JOBS = 30, 1000  # to base a figure on, and to be good to about 3%
 SEVERAL = 1.5  # entries for each pod, from which pods are concurrent, prefetch or take batches
 MAX_VISIBLE_RATE = 100  # above it, much of a pod's time passes between an ack and the next read
-IN_STEP = 0.75  # of the arrivals, seen in the first half of an interval of their life. Chance gives at most a half
+IN_STEP = 0.75  # of arrivals, found just after they came: samples in step with a producer. Chance gives a half
 MEMORY_SAMPLES = 8  # of what a full pod holds
 
 

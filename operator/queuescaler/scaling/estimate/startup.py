@@ -8,7 +8,7 @@ from queuescaler.scaling.settings import RETRY_SECONDS
 
 FIRST_GUESS_SECONDS = 30.0
 MEMORY_SCALE_UPS = 3
-USUAL, SLOW = 0.4, 0.85  # quantiles. Below the median, so that of two scale-ups the slower is not the usual one
+TYPICAL, SLOW = 0.4, 0.85  # quantiles. Below the median, so that of two scale-ups the slower is not the typical one
 OVERDUE = 2  # times a slow start. A pod that is overdue for as long again is stuck
 MIN_STUCK_SECONDS = 120.0
 
@@ -28,7 +28,7 @@ class Startup(NamedTuple):
     def guessed(cls, seconds: float | None) -> "Startup":
         return cls(Survival().add([(0, seconds, 1, True)] if seconds else (), MEMORY_SCALE_UPS))
 
-    def seconds(self, share: float = USUAL) -> float:
+    def seconds(self, share: float = TYPICAL) -> float:
         """Within which this share of the starts are over."""
         return max(self.curve.quantile(share), 0 if self.curve.longest else FIRST_GUESS_SECONDS)
 
@@ -41,7 +41,7 @@ class Startup(NamedTuple):
         if not (self.starts or added) and fleet.ready >= fleet.replicas:  # as at most samples
             return self
         seen, patience = since < time, OVERDUE * self.seconds(SLOW)
-        weight = 1 / added if added and seen and not self.starts else 0  # or it waits for the same thing
+        weight = 1 / added if added and seen and not self.starts else 0  # an order behind another shares its delay
         starts = [*self.starts, *[Start(since, patience, weight, seen)] * added][: max(0, len(self.starts) + added)]
         young = sum(time - start.asked_at < RETRY_SECONDS for start in starts)
         not_reading = 0 if reading is None else min(max(0, fleet.replicas - reading), young)

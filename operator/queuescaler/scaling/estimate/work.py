@@ -55,7 +55,7 @@ class Stall(NamedTuple):
     def ends_as_one(self, interval: Interval) -> bool:
         """Most of the jobs that stalled end together, as when a quota is renewed."""
         ended = (entries for age, entries in interval.gone() if age >= self.seconds)
-        return self.unusual and self.pods > 1 and sum(ended) > interval.before.in_flight / 2
+        return self.unusual and self.pods > 1 and sum(ended) > interval.before.held_longer_than(self.seconds) / 2
 
 
 class Transient(NamedTuple):

@@ -1,4 +1,4 @@
-"""The account of how long messages waited, and of what the pods cost. No decision depends on it."""
+"""The account of how long messages waited, and of what the pods cost. The late count feeds the reserve."""
 
 import math
 from collections.abc import Mapping
