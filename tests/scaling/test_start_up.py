@@ -77,3 +77,14 @@ def test_pods_that_work_long_before_they_are_ready_dont_make_the_others_look_fas
     assert max(world.waits) < 90
     assert max(each.estimates.service_rate or 0 for each in decisions[5:]) < 1.3 * 5
     assert not any(each.estimates.limit for each in decisions)
+
+
+def test_ready_pods_that_leave_messages_waiting_are_still_starting_even_if_no_pod_was_ever_full(seed):
+    world = Timeline(seed).set(job=45, startup=2, read_delay=100)
+
+    for seconds in (60, 60, *[10] * 7, 130):
+        world.burst(1)
+        world.run(seconds)
+
+    assert max(counts(world.decisions)) <= 8, "the messages that were ever there at once"
+    assert world.last.estimates.startup == pytest.approx(102, abs=3)

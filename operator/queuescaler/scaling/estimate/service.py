@@ -37,10 +37,10 @@ class Concurrency(NamedTuple):
         return 1 / SEVERAL < self.entries < SEVERAL
 
     def most_pods_reading(self, occupancy: Occupancy) -> float:
-        """Under a backlog, every pod that reads is full."""
-        if not self.measured or self.entries < 1 / SEVERAL:
+        """Under a backlog, every pod that reads is full. Until that has been measured, it is at least one entry."""
+        if not (self.measured or occupancy.in_progress) or self.entries < 1 / SEVERAL:
             return math.inf
-        return round(occupancy.in_progress / (self.entries if self.several else 1)) + occupancy.caught
+        return round(occupancy.in_progress / (self.entries if self.several and self.measured else 1)) + occupancy.caught
 
     def learn(self, held: float, *, full: bool) -> "Concurrency":
         """`held` is the entries in progress for each pod."""
