@@ -138,3 +138,11 @@ def test_samples_that_fall_just_after_a_producers_timer_do_not_make_pods_look_sl
     assert world.replicas == 2
     assert world.last.estimates.service_rate == pytest.approx(1 / 0.3, rel=0.2)
     assert max(world.waits) < 60
+
+
+def test_the_first_of_many_long_jobs_to_end_does_not_make_a_fleet_with_room_grow(seed):
+    world = Timeline(seed, replicas=34, drain_time=120, max_replicas=260).set(job=65, spread=0.7, slots=4)
+
+    decisions = world.run(5 * MINUTES, rate=1.6)
+
+    assert (max(counts(decisions)), world.score.late) == (34, 0)

@@ -130,6 +130,6 @@ def _rate(state: State, queue: Reading) -> float | None:
     rate, seconds, slots = state.service.rate, state.jobs.holding_time, state.concurrency.slots
     if state.jobs.curve.longest is None:
         return rate or (slots / state.stall.seconds if state.stall.seconds and state.occupancy.in_progress else None)
-    several = state.concurrency.several and not (queue.buffered or state.account.reads_wait_in_turn)
-    early = rate is None or (several and 0 < state.service.average.total.seconds < ROUNDS * seconds)
+    all_begun = not (queue.buffered or state.account.reads_wait_in_turn)
+    early = rate is None or (all_begun and 0 < state.service.average.total.seconds < ROUNDS * seconds)
     return max(rate or 0, slots / seconds) if early and seconds else rate
