@@ -28,6 +28,7 @@ DRAIN_TIME = 30
 GRACE = 5
 PATIENCE = 90  # seconds, only for failing
 STILL_READINGS = 5  # a second apart, so they span two of Celery's heartbeats
+STILL_DECISIONS = 3
 # A worker has a session of its own, so it would outlive a test run that is killed.
 DIES_WITH_US = ("setpriv", "--pdeathsig", "KILL") if shutil.which("setpriv") else ()
 
@@ -35,8 +36,9 @@ DIES_WITH_US = ("setpriv", "--pdeathsig", "KILL") if shutil.which("setpriv") els
 class Library(NamedTuple):
     """Both programs get REDIS_URL.
 
-    The producer prints "ready", and then reads lines "COUNT SECONDS DELAY QUEUE". A job pushes "UNIX_TIME WAITED" to
-    the list `started`, sleeps SECONDS, and pushes the same to `done`. WAITED counts from when the job was due.
+    The producer prints "ready", and then reads lines "COUNT SECONDS DELAY QUEUE RANK". A job pushes "UNIX_TIME WAITED"
+    to the list `started`, sleeps SECONDS, and pushes the same to `done`. WAITED counts from when the job was due.
+    RANK is "plain", or "high" or "low" for the library's own kind of priority within one queue.
     """
 
     name: str
@@ -91,9 +93,9 @@ class Run:
         self.between_samples = asyncio.Lock()
         self._loop = self._turning = self._sampler = self._pool = None
 
-    def send(self, count, job=None, delay=0, queue=None):
+    def send(self, count, job=None, delay=0, queue=None, rank="plain"):
         if count:
-            line = f"{count} {job or self.library.job} {delay} {queue or self.library.queues[0]}\n"
+            line = f"{count} {job or self.library.job} {delay} {queue or self.library.queues[0]} {rank}\n"
             self._producer.stdin.write(line.encode())
             self.sent += count
 
@@ -165,13 +167,24 @@ class Run:
         await self.until(is_still, "the counts to stop moving")
         return self.readings[-1]
 
+    async def still_totals(self):
+        """The account, once no more messages are being added to it."""
+        first = len(self.reports)
+
+        def is_still():
+            latest = [report.decision.totals[:3] for report in self.reports[first:][-STILL_DECISIONS:]]
+            return len(latest) == STILL_DECISIONS and len(set(latest)) == 1
+
+        await self.until(is_still, "the account to stop moving")
+        return self.last.totals
+
     @asynccontextmanager
-    async def scaled(self, command=None, **changes):
+    async def scaled(self, command=None, grace=GRACE, **changes):
         """Hands a new fleet to a loop that knows nothing yet."""
         spec = self.library.spec(**changes)
         async with (
             aclosing(sampler_for(spec.redis, may_sleep=not spec.min_replicas)) as self._sampler,
-            aclosing(Pool(self.library.name, self._command(command), GRACE, self._note)) as self._pool,
+            aclosing(Pool(self.library.name, self._command(command), grace, self._note)) as self._pool,
         ):
             self._start_loop(spec, Estimates())
             try:

@@ -16,12 +16,26 @@ from pydantic.alias_generators import to_camel
 
 from queuescaler.cli.common import fail
 from queuescaler.cli.output import unblocked
-from queuescaler.scaling.sample import Effect, Fleet, Held, Problem, Reading, Remark, Sample, Share, Unknown, Upcoming
+from queuescaler.scaling.sample import (
+    Allowance,
+    Begun,
+    Effect,
+    Fleet,
+    Held,
+    Problem,
+    Reading,
+    Remark,
+    Sample,
+    Share,
+    Unknown,
+    Upcoming,
+)
 
 RecordOption = Annotated[Path | None, typer.Option(help="Append each sample to this file, for `replay`.")]
 Count = Annotated[int, Field(ge=0, le=2**64)]
 Pods = Annotated[int, Field(ge=0, le=1_000_000)]
 Seconds = Annotated[float, Field(ge=0, le=1e12)]
+_ONLY_IF_SET = "failed", "claimed", "spare_slots", "deaf", "blind"
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +78,13 @@ class _Queue(_Model):
     buffered_age_seconds: Seconds | None = None
     upcoming: list[tuple[Seconds, Count]] = []
     remarks: list[tuple[str, str, Effect]] = []
+    begun: list[tuple[Count, Seconds, Seconds | None]] | None = None
+    failed: Count = 0
+    claimed: Count = 0
+    spare_slots: bool = False
+    deaf: Pods = 0
+    allowance: tuple[Annotated[float, Field(ge=0, le=1e12)] | None, Count | None, bool] | None = None
+    blind: bool = False
 
     @field_validator("renewed_seconds")
     @classmethod
@@ -83,7 +104,9 @@ class _Queue(_Model):
             buffered_age=self.buffered_age_seconds,
             upcoming=tuple(sorted(Upcoming(*each) for each in self.upcoming)),
             remarks=tuple(Remark(*each) for each in self.remarks),
-            **self.model_dump(include=same_names),
+            begun=None if self.begun is None else tuple(Begun(*each) for each in self.begun),
+            allowance=self.allowance and Allowance(*self.allowance),
+            **self.model_dump(include={*same_names, *_ONLY_IF_SET}),
         )
 
 
@@ -147,6 +170,8 @@ def _keys_of(queue: Reading) -> dict[str, object]:
         "held": [(held.consumer, held.seconds, held.entries) for held in queue.held],
         "buffered": queue.buffered,
         "bufferedAgeSeconds": queue.buffered_age,
+        **({} if queue.begun is None else {"begun": queue.begun}),
+        **{to_camel(name): value for name in (*_ONLY_IF_SET, "allowance") if (value := getattr(queue, name))},
     } | {key: value for key, value in optional.items() if any(each is not None for each in value)}
 
 

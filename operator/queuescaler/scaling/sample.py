@@ -60,6 +60,22 @@ class Upcoming(NamedTuple):
     messages: int
 
 
+class Begun(NamedTuple):
+    """Messages that were begun since the last reading, and the seconds that each had waited."""
+
+    messages: int
+    least: float
+    most: float | None  # the same, if the wait is known; None if it may have been any longer
+
+
+class Allowance(NamedTuple):
+    """What a job library's own limit lets through, however many pods there are."""
+
+    rate: float | None  # jobs a second
+    concurrency: int | None
+    reached: bool  # it is holding jobs back, or did in its last window
+
+
 class Effect(StrEnum):
     """What a remark means for the count."""
 
@@ -104,6 +120,13 @@ class Reading:
     buffered_age: float | None = None  # since the oldest of them arrived; None if there is none, or ids are not times
     upcoming: tuple[Upcoming, ...] = ()  # soonest first; a delayed job that is overdue counts as waiting
     remarks: tuple[Remark, ...] = ()
+    begun: tuple[Begun, ...] | None = None  # from a reader that follows each; otherwise waits follow from the order
+    failed: int = 0  # of `completed`, where the library shows it
+    claimed: int = 0  # of `waiting`, those that a worker has taken, so that no new pod can
+    spare_slots: bool = False  # a worker has room, and so claimed messages don't show that the pods are full
+    deaf: int = 0  # live workers that have room, and have let messages wait
+    allowance: Allowance | None = None
+    blind: bool = False  # messages may be waiting unseen
 
     @property
     def longest_wait(self) -> float | None:

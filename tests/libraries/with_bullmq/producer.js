@@ -1,4 +1,4 @@
-// Adds jobs for each line "COUNT SECONDS DELAY QUEUE" of standard input.
+// Adds jobs for each line "COUNT SECONDS DELAY QUEUE RANK" of standard input.
 const readline = require("node:readline");
 const { Queue } = require("bullmq6");
 const Redis = require("ioredis");
@@ -9,8 +9,9 @@ async function main() {
   await queues.mail.getVersion(); // by then it has written its `meta` key
   console.log("ready");
   for await (const line of readline.createInterface({ input: process.stdin })) {
-    const [count, seconds, delay, name] = line.split(" ");
-    const job = { name: "sleep", data: { seconds: Number(seconds) }, opts: { delay: 1000 * delay } };
+    const [count, seconds, delay, name, rank] = line.split(" ");
+    const priority = { high: 1, low: 9 }[rank];
+    const job = { name: "sleep", data: { seconds: Number(seconds) }, opts: { delay: 1000 * delay, priority } };
     queues[name] ??= new Queue(name, { connection });
     await queues[name].addBulk(Array(Number(count)).fill(job));
   }

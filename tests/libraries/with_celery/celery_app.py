@@ -22,6 +22,7 @@ def job(seconds, due):
 if __name__ == "__main__":
     print("ready", flush=True)
     for line in sys.stdin:
-        count, seconds, delay, queue = line.split()
+        count, seconds, delay, queue, rank = line.split()
+        options = {"countdown": float(delay) or None, "queue": queue, "priority": {"high": 0, "low": 9}.get(rank)}
         for _ in range(int(count)):
-            job.apply_async((float(seconds), time.time() + float(delay)), countdown=float(delay) or None, queue=queue)
+            job.apply_async((float(seconds), time.time() + float(delay)), **options)

@@ -1,13 +1,14 @@
 """The account of how long messages waited, and of what the pods cost. The late count feeds the reserve."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from queuescaler.scaling.estimate.interval import MAX_GAP_SECONDS
+from queuescaler.scaling.report.spread import Spread, count_of
 from queuescaler.scaling.report.totals import Period, Totals, last_hour_with
 from queuescaler.scaling.report.waits import Waits
-from queuescaler.scaling.sample import ONLY_QUEUE, Fleet, QueueKey, Reading, Sample
+from queuescaler.scaling.sample import ONLY_QUEUE, Begun, Fleet, QueueKey, Reading, Sample
 from queuescaler.scaling.settings import Settings
 
 MISSED_AFTER, MIN_MISSED_SECONDS = 4, 10.0  # times the interval before, and seconds
@@ -58,7 +59,9 @@ class Account(NamedTuple):
             account, before, drain_time = self.queues.get(key, QueueAccount()), totals, settings.drain_time_of(key)
             streams = {} if readings else dict(account.streams)
             for name, stream in _each_stream(readings[key]).items() if key in readings else ():
-                if waits := account.streams.get(name):
+                if stream.begun is not None:
+                    totals = totals.with_waits(*_judged(stream.begun, drain_time), drain_time)
+                elif waits := account.streams.get(name):
                     gap = missed or waits.time != self.time
                     streams[name], begun = waits.follow(time, stream, drain_time, missed=gap, holders=holders)
                     totals = totals.with_waits(begun.waits, begun.uncounted, drain_time)
@@ -74,6 +77,13 @@ class Account(NamedTuple):
 
     def without_streams(self) -> "Account":
         return self._replace(queues={key: account._replace(streams={}) for key, account in self.queues.items()})
+
+
+def _judged(begun: Sequence[Begun], drain_time: float) -> tuple[list[Spread], int]:
+    """The waits that are surely on one side of the drain time, and how many are not."""
+    sure = [each for each in begun if each.least > drain_time or (each.most is not None and each.most <= drain_time)]
+    waits = [Spread(each.least, each.most or each.least, each.messages) for each in sure if each.messages]
+    return waits, sum(each.messages for each in begun) - count_of(waits)
 
 
 def _paid_for(fleet: Fleet) -> int:
