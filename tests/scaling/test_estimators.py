@@ -163,7 +163,7 @@ class TestServiceRate:
         for _ in range(10):
             visibility = visibility.learn(interval(reading(held=ages), reading(0, 8, 8, held=ages)))
 
-        assert visibility.holds(Concurrency(), rate=None) is holds
+        assert visibility.holds(Reading(0, 0, None, 0, 0), Concurrency(), rate=None) is holds
 
 
 class TestWork:

@@ -23,7 +23,7 @@ def up(need):
 @sentence(
     rf"\(?{N}/s arriving(?: \+ {N} waiting / {N}s)?(?: \+ {N} waiting / {N}s)?"
     rf"(?: \+ {N} prefetched / {N}s)?\)? / {N}/s a pod"
-    rf"(?: \+ {N} for long jobs)? = {N} pods"
+    rf"(?: \+ {N} for (?:long jobs|deaf pods))? = {N} pods"
 )
 def flow(sums, so, arriving, waiting, payback, more, its_payback, prefetched, drain_time, rate, long_jobs, need):
     demand = arriving + (waiting / payback if waiting else 0) + (prefetched / drain_time if prefetched else 0)

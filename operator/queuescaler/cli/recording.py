@@ -35,7 +35,7 @@ RecordOption = Annotated[Path | None, typer.Option(help="Append each sample to t
 Count = Annotated[int, Field(ge=0, le=2**64)]
 Pods = Annotated[int, Field(ge=0, le=1_000_000)]
 Seconds = Annotated[float, Field(ge=0, le=1e12)]
-_ONLY_IF_SET = "failed", "claimed", "spare_slots", "deaf", "blind"
+_ONLY_IF_SET = "failed", "claimed", "slots", "deaf", "blind"
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +81,7 @@ class _Queue(_Model):
     begun: list[tuple[Count, Seconds, Seconds | None]] | None = None
     failed: Count = 0
     claimed: Count = 0
-    spare_slots: bool = False
+    slots: Count = 0
     deaf: Pods = 0
     allowance: tuple[Annotated[float, Field(ge=0, le=1e12)] | None, Count | None, bool] | None = None
     blind: bool = False

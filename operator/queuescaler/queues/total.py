@@ -28,7 +28,7 @@ def total_of(shares: Sequence[Share], epoch: int) -> Reading:
         begun=readings[0].begun if len(readings) == 1 else None,  # the account goes by each share's
         failed=sum(reading.failed for reading in readings),
         claimed=sum(reading.claimed for reading in readings),
-        spare_slots=any(reading.spare_slots for reading in readings),
+        slots=max((reading.slots for reading in readings), default=0),
         deaf=max((reading.deaf for reading in readings), default=0),
         allowance=readings[0].allowance if len(readings) == 1 else None,
         blind=any(reading.blind for reading in readings),

@@ -50,10 +50,8 @@ class Workload(Protocol):
 
 
 def settings_for(spec: Spec, paused_at: int | None = None) -> Settings:
-    # With Advise, someone else sizes the fleet. Celery's count of late messages can be far too high.
-    keeps_a_reserve = spec.mode != "Advise" and spec.redis.celery is None
     return Settings(
-        on_time_target=spec.on_time_target if keeps_a_reserve else 0,
+        on_time_target=0 if spec.mode == "Advise" else spec.on_time_target,  # then someone else sizes the fleet
         drain_time=min(spec.drain_times().values()),
         drain_times=spec.drain_times(),
         min_replicas=spec.min_replicas,

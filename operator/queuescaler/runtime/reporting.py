@@ -40,6 +40,10 @@ class Verdict(NamedTuple):
     message: str
 
 
+_ON_TIME = Verdict(True, "OnTime", "Messages start within drainTime.")
+_PARTLY_SEEN = Verdict(None, "PartlyMeasured", "Messages may be waiting unseen. The condition Measuring says why.")
+
+
 class Latest(NamedTuple):
     """What the servers answer from."""
 
@@ -125,7 +129,7 @@ def _figures(queue: Reading, report: Report, now: datetime) -> dict[str, Any]:
         "abandoned": report.decision.abandoned,
         "oldest_age_seconds": _rounded(longest_wait),
         "oldest_age": None if longest_wait is None else show(longest_wait),
-        "prefetched": queue.buffered or None,
+        "prefetched": queue.buffered + queue.claimed or None,
         "streams": list(_streams(queue, report.decision, now)) if _has_parts(queue, report.spec) else None,
     }
 
@@ -137,7 +141,7 @@ def _verdicts(report: Report, scaling: Verdict) -> Iterator[tuple[str, Verdict]]
         keeping_up = Verdict(None, "Unmeasured", "The queue can't be measured.")
     else:
         measuring = _measuring(queue)
-        keeping_up = Verdict(False, *alarm) if alarm else Verdict(True, "OnTime", "Messages start within drainTime.")
+        keeping_up = Verdict(False, *alarm) if alarm else _PARTLY_SEEN if queue.blind else _ON_TIME
     failing = [verdict for verdict in (measuring, scaling) if not verdict.holds]
     yield "Ready", failing[0] if failing else Verdict(True, "Ready", "The queue is measured and the target is found.")
     yield "Measuring", measuring

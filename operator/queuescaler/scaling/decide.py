@@ -11,11 +11,12 @@ from queuescaler.scaling.guards import evidence, need, running_jobs
 from queuescaler.scaling.guards.spec import within_spec
 from queuescaler.scaling.inputs import Inputs
 from queuescaler.scaling.learn import learn
+from queuescaler.scaling.reach import within_reach
 from queuescaler.scaling.report.account import Account
 from queuescaler.scaling.report.conditions import alarm
 from queuescaler.scaling.report.pressure import highest, pressures
 from queuescaler.scaling.sample import ONLY_QUEUE, Sample, Unknown
-from queuescaler.scaling.settings import MIN_HISTORY_SECONDS, TOLERATED, Settings
+from queuescaler.scaling.settings import TOLERATED, Settings
 from queuescaler.scaling.state import Measured, State
 
 
@@ -23,10 +24,10 @@ def decide(settings: Settings, sample: Sample, old: State) -> tuple[Decision, St
     old = old.for_fleet(sample.fleet.identity)
     if isinstance(sample.queue, Unknown):
         return _hold_unmeasured(settings, sample, old)
-    now = Measured(sample.time, sample.queue, sample.fleet)
+    now = Measured(sample.time, within_reach(sample.queue, old.unread), sample.fleet)
     state = learn(old, now, settings)
     state = state._replace(pod_names=running_jobs.names_with(state.pod_names, now.fleet.pods or ()))
-    inputs = Inputs.of(now, state, settings)
+    inputs = Inputs.of(now, sample.queue, state, settings)
     account = state.account.add(sample, settings, busy_pods=inputs.pods_in_use, acknowledging=state.jobs.acknowledging)
     clock = sample.time + sample.clock_offset
     reserve = _learn_reserve(old.last or now, inputs, account, clock)
@@ -78,9 +79,9 @@ def _learn_reserve(last: Measured, inputs: Inputs, account: Account, clock: floa
         return Reserve()
     urgent, new, blind = inputs.most_urgent, account.totals.since(state.account.totals), state.watched_since == time
     used = urgent.age / urgent.drain_time
-    stalled = state.stall.unusual and state.stall.seconds >= MIN_HISTORY_SECONDS
+    held_back = state.stall.lasting or any(each.allowed is not None for each in inputs.queues)
     stuck = fleet.obstacle or state.startup.stuck(time - MIN_STUCK_SECONDS)  # so a start that is only slow still counts
-    excused = bool(blind or stalled or stuck or state.experiment.limit or settings.paused_at is not None)
+    excused = bool(blind or held_back or stuck or state.experiment.limit or settings.paused_at is not None)
     could_grow = state.occupancy.working < settings.max_replicas and fleet.replicas >= inputs.last_desired
     pods_were_short = time - state.last_wait_at <= max(urgent.drain_time, state.jobs.long_after)
     share = 1 / max(state.concurrency.slots, (inputs.service_rate or 0) * urgent.drain_time)

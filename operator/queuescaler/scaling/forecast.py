@@ -19,7 +19,7 @@ def forecast(inputs: Inputs) -> Choice:
         return Choice(kept, Reason.LEARNING, f"A pod's rate is not known yet: keeping {kept}.")
     backlogs: dict[tuple[str, float], int] = defaultdict(int)
     for queue in inputs.queues:
-        backlogs["waiting", rounded(PAYBACK * queue.drain_time * inputs.slack)] += queue.reading.waiting
+        backlogs["waiting", rounded(PAYBACK * queue.drain_time * inputs.slack)] += queue.waiting
     # What sits in buffers counts for more, since a new pod can only keep it from growing.
     backlogs["prefetched", rounded(inputs.settings.drain_time)] = inputs.queue.buffered
     demand = inputs.arrival_rate + sum(count / seconds for (_, seconds), count in backlogs.items())
@@ -30,7 +30,7 @@ def forecast(inputs: Inputs) -> Choice:
     arriving = f"{figure(inputs.arrival_rate)}/s arriving"
     message = "" if inputs.rate_is_learned else "A pod's rate is not known yet, and is guessed from its jobs' ages. "
     message += f"{f'({arriving}{terms})' if terms else arriving} / {figure(rate)}/s a pod"
-    message += f" + {figure(long_jobs)} for long jobs" if long_jobs else ""
+    message += f" + {figure(long_jobs)} for {'deaf pods' if inputs.queue.deaf else 'long jobs'}" if long_jobs else ""
     reason = Reason.DRAINING if whole(need) > whole_pods(inputs.load + long_jobs) else Reason.STEADY
     flow = Choice(whole(need), reason, f"{message} = {figure(need)} pods, so {whole(need)}.")
     deadlines = _for_deadlines(inputs, rate) if inputs.deadlines else None

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from queuescaler.scaling.decision import rounded
 from queuescaler.scaling.estimate.jobs import ROUNDS
+from queuescaler.scaling.reach import allowed_rate
 from queuescaler.scaling.sample import Fleet, QueueKey, Reading
 from queuescaler.scaling.settings import AIM, USEFUL, Settings
 from queuescaler.scaling.state import Measured, State
@@ -25,6 +26,8 @@ class QueueInputs(NamedTuple):
     share: float  # of the deliveries, while it competes with the others
     others_waiting: int
     others_arriving: float
+    waiting: int  # those that more pods would begin sooner
+    allowed: float | None  # messages a second, if something other than the pods sets the pace
 
     @property
     def age(self) -> float:
@@ -49,16 +52,19 @@ class Inputs(NamedTuple):
     deadlines: list[Deadline]  # of all the queues
 
     @classmethod
-    def of(cls, now: Measured, state: State, settings: Settings) -> "Inputs":
+    def of(cls, now: Measured, whole: Reading, state: State, settings: Settings) -> "Inputs":
         """Figures are rounded here as they are printed, so that every sum checks by hand."""
-        arriving, queues = state.arrivals.rate(now.time, settings.drain_time), list(_each_queue(now, state, settings))
+        rate, startup = settings.service_rate or _rate(state, now.queue), rounded(state.startup.seconds())
+        queues = list(_each_queue(now, whole, state, settings, (rate or 0) / state.concurrency.slots))
+        arriving = state.arrivals.rate(now.time, settings.drain_time)
+        arriving += sum(each.allowed - each.arrival_rate for each in queues if each.allowed is not None)
         deadlines = [
             Deadline(queue.with_others(count, seconds), seconds - (1 - AIM) * queue.drain_time)
             for queue in queues
+            if queue.waiting
             for count, seconds in state.queues[queue.key].backlog.deadlines(now.time, queue.reading, queue.drain_time)
         ]
-        rate, startup = settings.service_rate or _rate(state, now.queue), rounded(state.startup.seconds())
-        return cls(*now, settings, state, rounded(arriving), rate and rounded(rate), startup, queues, deadlines)
+        return cls(*now, settings, state, rounded(max(0, arriving)), rate and rounded(rate), startup, queues, deadlines)
 
     @property
     def last_desired(self) -> int:
@@ -107,19 +113,21 @@ class Inputs(NamedTuple):
             return 0
         if (self.queue.oldest_age or 0) > max(self.job_seconds, 1):
             return occupancy.working
-        visible = state.visibility.holds(state.concurrency, state.service.rate) or not self.service_rate
+        visible = state.visibility.holds(self.queue, state.concurrency, state.service.rate) or not self.service_rate
         busy = occupancy.in_progress / state.concurrency.slots if visible else self.load
         return min(occupancy.working, busy + occupancy.caught)
 
 
-def _each_queue(now: Measured, state: State, settings: Settings) -> Iterator[QueueInputs]:
+def _each_queue(now: Measured, whole: Reading, state: State, settings: Settings, slot: float) -> Iterator[QueueInputs]:
+    """`slot` is the messages a second that one slot does."""
     readings = now.queue.by_queue()
     rates = {key: rounded(state.queues[key].arrivals.rate(now.time, settings.drain_time)) for key in readings}
     backlogs, arriving = sum(bool(reading.waiting) for reading in readings.values()), sum(rates.values())
-    for key, reading in readings.items():
-        share = state.queues[key].turns.share(backlogs - bool(reading.waiting))
-        others = now.queue.waiting - reading.waiting, arriving - rates[key]
-        yield QueueInputs(key, reading, settings.drain_time_of(key), rates[key], share, *others)
+    for key, reading in whole.by_queue().items():
+        turns, waiting, drain_time = state.queues[key].turns, readings[key].waiting, settings.drain_time_of(key)
+        allowed = 0 if turns.unread else allowed_rate(reading, slot, drain_time)
+        share, others = turns.share(backlogs - bool(waiting)), (now.queue.waiting - waiting, arriving - rates[key])
+        yield QueueInputs(key, reading, drain_time, rates[key], share, *others, waiting * (allowed is None), allowed)
 
 
 def _rate(state: State, queue: Reading) -> float | None:

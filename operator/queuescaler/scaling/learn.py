@@ -16,7 +16,7 @@ def learn(old: State, now: Measured, settings: Settings) -> State:
     since_last = Interval(time, time - last.time, last.queue, queue)
     interval = since_last if since_last.is_comparable else None
     arrivals = old.arrivals.learn(interval, settings.drain_time) if interval else old.arrivals
-    queues = learn_each(old.queues, since_last, arrivals, settings)
+    queues = learn_each(old.queues, since_last, arrivals, settings, fleet.ready)
 
     outage, reconnected_at = _is_an_outage(now, interval, was_one=old.outage), old.reconnected_at
     if old.unmeasured_since is not None:  # with backoff, workers can take as long to find Redis as it was away
@@ -36,8 +36,9 @@ def learn(old: State, now: Measured, settings: Settings) -> State:
     state = state._replace(arrivals=arrivals, queues=queues, jobs=jobs, startup=startup, occupancy=occupancy)
     if interval is None:
         return state._replace(watched_since=time, last_work_at=time, stall=Stall(), pace=Tally())
-    if interval.arrivals or queue.waiting or queue.in_flight:
-        state = state._replace(last_work_at=time, last_wait_at=time if queue.waiting else old.last_wait_at)
+    if interval.arrivals or queue.waiting or queue.claimed or queue.in_flight:
+        short = queue.waiting or (queue.claimed and queue.in_flight >= queue.slots * fleet.ready)
+        state = state._replace(last_work_at=time, last_wait_at=time if short else old.last_wait_at)
     return _learn_rates(old, state, interval, settings)
 
 
@@ -58,10 +59,15 @@ def _learn_rates(old: State, state: State, interval: Interval, settings: Setting
     if jobs.acknowledging and credible and (work.done.events or work.held) and time >= transient.drained_at:
         settled = transient.full and before.working == after.working
         concurrency = concurrency.learn(work.held / work.done.pods, full=settled)
+    concurrency = max(concurrency, concurrency._replace(entries=interval.after.slots))
 
-    service, stretch, visible = old.service, old.stall.work.then(work), visibility.holds(concurrency, rate)
+    service, stretch, visible = (
+        old.service,
+        old.stall.work.then(work),
+        visibility.holds(interval.after, concurrency, rate),
+    )
     steady = time - old.stall.seconds >= transient.steady_from or (visible and jobs.holding_time < interval.seconds)
-    if credible := credible and work.paid.events and not (losses.suspected or old.stall.unusual):
+    if credible := credible and work.paid.events and not (losses.suspected or old.stall.unusual or jobs.failing):
         # The fleet that is tried is as small as a mistake allows: the wait must be tolerable until pods are back.
         recovery = state.startup.seconds() + jobs.holding_time
         trial = max(1 / 2, recovery / (recovery + settings.tolerated_wait))

@@ -123,7 +123,7 @@ class Reading:
     begun: tuple[Begun, ...] | None = None  # from a reader that follows each; otherwise waits follow from the order
     failed: int = 0  # of `completed`, where the library shows it
     claimed: int = 0  # of `waiting`, those that a worker has taken, so that no new pod can
-    spare_slots: bool = False  # a worker has room, and so claimed messages don't show that the pods are full
+    slots: int = 0  # the most jobs that a worker has run at once, where all that are in flight are running
     deaf: int = 0  # live workers that have room, and have let messages wait
     allowance: Allowance | None = None
     blind: bool = False  # messages may be waiting unseen

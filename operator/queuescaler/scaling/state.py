@@ -21,7 +21,7 @@ from queuescaler.scaling.settings import RETRY_SECONDS
 
 
 class Measured(NamedTuple):
-    """A sample in which the queue could be read."""
+    """A sample in which the queue could be read. Its waiting messages are those that a new pod could take."""
 
     time: float
     queue: Reading
@@ -77,6 +77,11 @@ class State(NamedTuple):
             reserve=known.reserve,
             account=Account(last_hour=known.last_hour, queues=by_queue),
         )
+
+    @property
+    def unread(self) -> list[QueueKey]:
+        """The queues that workers with room take nothing from."""
+        return [key for key, queue in self.queues.items() if queue.turns.unread]
 
     def interrupted(self) -> "State":
         """For when the next reading's totals may not continue the last one's, as from a new sampler."""

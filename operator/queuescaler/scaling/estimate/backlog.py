@@ -10,7 +10,7 @@ from queuescaler.scaling.estimate.arrivals import Arrivals
 from queuescaler.scaling.estimate.average import Tally
 from queuescaler.scaling.estimate.interval import Interval
 from queuescaler.scaling.sample import QueueKey, Reading
-from queuescaler.scaling.settings import Settings
+from queuescaler.scaling.settings import MIN_WINDOW_SECONDS, Settings
 
 COHORTS_PER_DRAIN_TIME = 30
 MEMORY_DELIVERIES = 50
@@ -75,14 +75,22 @@ class Turns(NamedTuple):
 
     while_waiting: Tally = Tally()  # and one of its own waited all through
     lately: Tally = Tally()
+    passed_over: Tally = Tally()  # what others have had, with none of theirs waiting and a pod idle, since it had any
 
-    def learn(self, own: Interval, total: Interval) -> "Turns":
+    @property
+    def unread(self) -> bool:
+        return self.passed_over.events > 0 and self.passed_over.seconds >= MIN_WINDOW_SECONDS
+
+    def learn(self, own: Interval, total: Interval, pods: int) -> "Turns":
+        passed_over = self.passed_over if not own.delivered and (own.after.waiting or own.after.claimed) else Tally()
+        if own.backlogged and not own.delivered and own.after.waiting == total.after.waiting:
+            passed_over = passed_over.plus(Tally(total.delivered * (total.after.in_flight < pods), 0, own.seconds))
         others_waited = total.before.waiting > own.before.waiting and total.after.waiting > own.after.waiting
         if not others_waited or not total.delivered:
-            return self
+            return self._replace(passed_over=passed_over)
         new = Tally(min(own.delivered, total.delivered), total.delivered)
         while_waiting, lately = (each.faded(exposure=MEMORY_DELIVERIES).plus(new) for each in self)
-        return Turns(while_waiting if own.backlogged else self.while_waiting, lately)
+        return Turns(while_waiting if own.backlogged else self.while_waiting, lately, passed_over)
 
     def share(self, rivals: int) -> float:
         """What it would get if it had a backlog: 1 with priority, and next to nothing behind one that has."""
@@ -100,7 +108,7 @@ class QueueEstimates(NamedTuple):
 ByQueue = Mapping[QueueKey, QueueEstimates]
 
 
-def learn_each(known: ByQueue, total: Interval, overall: Arrivals, settings: Settings) -> ByQueue:
+def learn_each(known: ByQueue, total: Interval, overall: Arrivals, settings: Settings, pods: int) -> ByQueue:
     before, time, learned = total.before.by_queue(), total.end, {}
     for key, reading in total.after.by_queue().items():
         (backlog, arrivals, turns), drain_time = known.get(key, QueueEstimates()), settings.drain_time_of(key)
@@ -108,7 +116,7 @@ def learn_each(known: ByQueue, total: Interval, overall: Arrivals, settings: Set
         if reading is total.after:
             arrivals = overall
         elif own and total.is_comparable and own.is_comparable:
-            arrivals, turns = arrivals.learn(own, drain_time), turns.learn(own, total)
+            arrivals, turns = arrivals.learn(own, drain_time), turns.learn(own, total, pods)
         if own and own.arrivals_are_known:
             backlog = backlog.learn(own, drain_time)
         else:

@@ -7,6 +7,7 @@ apart: if messages wait while a pod holds nothing newer, that pod is caught in a
 import math
 from typing import NamedTuple
 
+from queuescaler.scaling.estimate.average import Tally
 from queuescaler.scaling.estimate.interval import Interval
 from queuescaler.scaling.estimate.survival import Span, Survival
 from queuescaler.scaling.sample import Fleet, Held, Reading
@@ -26,7 +27,7 @@ class Occupancy(NamedTuple):
 
     working: int = 0  # pods that have started
     in_progress: int = 0  # entries that have been held for a usual time
-    caught: int = 0  # of the working pods, those that long jobs keep from taking anything
+    caught: int = 0  # of the working pods, those that take nothing: in a long job, or deaf
     caught_per_entry: float = 0.0  # of the long-held ones: 1 for long jobs, and 0 for failures
 
 
@@ -35,6 +36,12 @@ class Jobs(NamedTuple):
     holding_time: float = 0.0  # the mean, without the rest of each long-held one; 0 until one has finished
     long_after: float = math.inf
     reads_without_ack: int = 0
+    failures: Tally = Tally()  # among the last few to finish
+
+    @property
+    def failing(self) -> bool:
+        """Then their lengths say nothing of jobs that succeed."""
+        return self.failures.events > max(ROUNDS, self.failures.exposure - self.failures.events)
 
     @property
     def acknowledging(self) -> bool:
@@ -43,13 +50,17 @@ class Jobs(NamedTuple):
     def learn(self, interval: Interval, ready_before: int, ready: int) -> "Jobs":
         if not (interval.acknowledged or interval.after.in_flight):
             return self
+        new = Tally(max(0, interval.after.failed - interval.before.failed), interval.acknowledged)
+        failures = self.failures.faded(exposure=ROUNDS * ROUNDS).plus(new)
+        if (failed := self._replace(failures=failures)).failing:
+            return failed
         reads = self.reads_without_ack + (ready <= ready_before and _took_more_with_no_room(interval, ready))
         memory = max(MEMORY_HOLDINGS, ROUNDS * max(interval.acknowledged, interval.after.in_flight))
         curve, reads = self.curve.add(_spans(interval), memory), 0 if interval.acknowledged else reads
         if curve.longest is None:
-            return Jobs(curve, reads_without_ack=reads)
+            return Jobs(curve, reads_without_ack=reads, failures=failures)
         long_after = max(LONG * curve.quantile(USUAL), MIN_LONG_SECONDS)
-        return Jobs(curve, curve.mean(long_after), long_after, reads)
+        return Jobs(curve, curve.mean(long_after), long_after, reads, failures)
 
     def longest_stall(self, slots: float, rate: float | None, queue: Reading) -> float:
         """For which it is usual that nothing finishes. Until a job has, `rate` is a hint."""
@@ -75,9 +86,9 @@ class Jobs(NamedTuple):
         in_progress = max(0, queue.in_flight - abandoned - long)
         per_entry = before.caught_per_entry * (FADING if queue.waiting else 1)  # while the queue could show it again
         if queue.waiting and long and judge:
-            per_entry = max(per_entry, min(1, (working - in_progress) / long))
-        caught = min(round(per_entry * long), working - bool(in_progress), working if judge else before.caught)
-        return Occupancy(working, in_progress, max(0, caught), per_entry)
+            per_entry = max(per_entry, min(1, (working - in_progress - queue.deaf) / long))
+        most = min(working - bool(in_progress), working if judge else before.caught)
+        return Occupancy(working, in_progress, max(0, min(round(per_entry * long) + queue.deaf, most)), per_entry)
 
     def _overrun(self, held: Held) -> float:
         """The entries of one read may be worked through in turn."""

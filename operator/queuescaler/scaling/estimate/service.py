@@ -1,7 +1,7 @@
 """μ, the service rate: the messages that finished, over the pod-seconds for which pods were busy.
 
-A pod that holds one message at a time is busy while it holds one. Any other pod is known to be busy only while it
-is full. At other times it gives only a floor for μ.
+A slot is busy while it holds a message, if pods hold one at a time or their slots are known. Any other pod is known to
+be busy only while it is full. At other times it gives only a floor for μ.
 """
 
 import math
@@ -11,6 +11,7 @@ from queuescaler.scaling.estimate.average import Average, Tally
 from queuescaler.scaling.estimate.interval import Interval
 from queuescaler.scaling.estimate.jobs import Occupancy
 from queuescaler.scaling.estimate.work import GROWTH, Work
+from queuescaler.scaling.sample import Reading
 from queuescaler.scaling.settings import MIN_HISTORY_SECONDS, MIN_WINDOW_SECONDS, RETRY_SECONDS
 
 MIN_JOBS, MEMORY_JOBS = 30, 1000  # to base a figure on, and to be good to about 3%
@@ -65,9 +66,11 @@ class Visibility(NamedTuple):
         caught_a_job = self.caught_a_job or interval.before.in_flight > 0
         return Visibility(caught_a_job, self.young.faded(exposure=MEMORY_JOBS).plus(new))
 
-    def holds(self, concurrency: Concurrency, rate: float | None) -> bool:
+    def holds(self, queue: Reading, concurrency: Concurrency, rate: float | None) -> bool:
+        """Slots that are free while messages are held back are not idle for want of work."""
+        all_running = queue.in_flight >= queue.slots or not queue.claimed if queue.slots else concurrency.one_at_a_time
         in_step = self.young.events > IN_STEP * self.young.exposure + math.sqrt(self.young.exposure)
-        return self.caught_a_job and concurrency.one_at_a_time and (rate or 0) < MAX_VISIBLE_RATE and not in_step
+        return self.caught_a_job and all_running and (rate or 0) < MAX_VISIBLE_RATE and not in_step
 
 
 class ServiceRate(NamedTuple):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from queuescaler.scaling.estimate.average import SURPRISE_SIGMAS, Tally, sigmas
 from queuescaler.scaling.estimate.interval import Interval
 from queuescaler.scaling.estimate.jobs import Jobs, Occupancy
-from queuescaler.scaling.settings import MIN_WINDOW_SECONDS
+from queuescaler.scaling.settings import MIN_HISTORY_SECONDS, MIN_WINDOW_SECONDS
 
 GROWTH = 1.2  # a smaller change in the fleet hardly distorts its throughput
 LOSSES_SHOWN_FOR_SECONDS = 300.0
@@ -44,6 +44,10 @@ class Stall(NamedTuple):
     work: Work = Work()
     pods: int = 0  # that were working when it began
     unusual: bool = False  # it has lasted far longer than a job
+
+    @property
+    def lasting(self) -> bool:
+        return self.unusual and self.seconds >= MIN_HISTORY_SECONDS
 
     def learn(self, interval: Interval, work: Work, occupancy: Occupancy, longest: float) -> "Stall":
         has_work = interval.saturated or occupancy.in_progress or (interval.after.in_flight and self.pods)

@@ -96,7 +96,7 @@ def for_jobs_falling_due(inputs: Inputs) -> Floor | None:
 def awake_or_asleep(inputs: Inputs) -> Bound:
     state, queue = inputs.state, inputs.queue
     idle_for, watched_for = inputs.time - state.last_work_at, inputs.time - state.watched_since
-    if queue.waiting or queue.in_flight or (watched_for and not idle_for):
+    if queue.waiting or queue.claimed or queue.in_flight or (watched_for and not idle_for):
         return Floor(1, Reason.AWAKE, "There is work in the stream")
     idle_timeout = _delay(inputs) * (2 if inputs.settings.scale_down_delay is None else 1)
     if inputs.last_desired and (idle_for < idle_timeout or watched_for < MIN_HISTORY_SECONDS):

@@ -5,10 +5,11 @@ import math
 from queuescaler.resource.durations import show
 from queuescaler.scaling.decision import Alarm, Choice, Reason, Trouble, figure, several
 from queuescaler.scaling.estimate.jobs import LARGEST_USUAL_READ
-from queuescaler.scaling.inputs import Inputs
+from queuescaler.scaling.inputs import Inputs, QueueInputs
 from queuescaler.scaling.settings import AIM, MIN_HISTORY_SECONDS, TOLERATED
 
 _READ_FEWER = "Give XREADGROUP a small COUNT (taskiq: xread_count; FastStream: max_records)."
+_WHY_CLAIMED = "TasksPrefetched", "TasksStranded", "TasksHeldBack"
 
 
 def alarm(inputs: Inputs, choice: Choice) -> Alarm | None:
@@ -18,15 +19,22 @@ def alarm(inputs: Inputs, choice: Choice) -> Alarm | None:
 def _broken(inputs: Inputs) -> Alarm | None:
     state, fleet = inputs.state, inputs.fleet
     if lost := state.losses.recent(inputs.time):
-        return Alarm(
-            Trouble.MESSAGES_LOST, f"About {lost} messages were trimmed from the stream before anyone read them."
-        )
+        skipped = next((each.message for each in inputs.queue.remarks if each.reason == "MessagesSkipped"), None)
+        trimmed = f"About {lost} messages were trimmed from the stream before anyone read them."
+        return Alarm(Trouble.MESSAGES_LOST, f"About {lost} messages were never read. {skipped}" if skipped else trimmed)
     if fleet.obstacle:
         return Alarm(Trouble.PODS_NOT_READY, f"{fleet.ready} of {fleet.replicas} pods are ready. {fleet.obstacle}")
     if state.outage:
         message = "The workers have paused, since nearly every message fails. Their logs say why."
         return Alarm(Trouble.WORKERS_STALLED, message)
-    if state.stall.unusual and state.stall.seconds >= MIN_HISTORY_SECONDS:
+    if state.jobs.failing and inputs.time - state.last_work_at < MIN_HISTORY_SECONDS:
+        percent = round(100 * state.jobs.failures.rate)
+        return Alarm(
+            Trouble.JOBS_FAILING, f"{percent}% of the latest jobs failed, so they teach nothing of a pod's rate."
+        )
+    if held_back := _not_consumed(inputs) or _rate_limited(inputs):
+        return held_back
+    if state.stall.lasting:
         return Alarm(
             Trouble.WORKERS_STALLED,
             f"The ready pods have finished nothing for {show(state.stall.seconds)}. "
@@ -37,8 +45,41 @@ def _broken(inputs: Inputs) -> Alarm | None:
     return None
 
 
+def _not_consumed(inputs: Inputs) -> Alarm | None:
+    state, queue = inputs.state, inputs.queue
+    # Of a lone stream, an idle pod can't be told from one that reads with NOACK.
+    all_idle = state.stall.lasting and not queue.in_flight and len(inputs.queues) > 1
+    nobody_reads = all_idle or queue.deaf >= max(1, inputs.fleet.ready)
+    unread = [each for each in inputs.queues if each.key in state.unread or (nobody_reads and each.waiting)]
+    if not unread:
+        return None
+    names = ", ".join(_name_of(each) for each in unread)
+    waiting = several(sum(each.reading.waiting for each in unread), "message")
+    return Alarm(Trouble.NOT_CONSUMED, f"Workers have room, and none takes from {names}, which holds {waiting}.")
+
+
+def _rate_limited(inputs: Inputs) -> Alarm | None:
+    for queue in inputs.queues:
+        waiting, allowed = queue.reading.waiting, queue.allowed
+        if allowed and max(waiting / allowed, queue.age) > queue.drain_time:
+            message = f"The library's own limit lets {figure(allowed)}/s through {_name_of(queue)}, "
+            return Alarm(Trouble.RATE_LIMITED, f"{message}which holds {several(waiting, 'message')}.")
+    return None
+
+
+def _name_of(queue: QueueInputs) -> str:
+    name = queue.key[0] or next((share.stream for share in queue.reading.shares), "")
+    return repr(name) if name else "the queue"
+
+
 def _prefetching(inputs: Inputs) -> Alarm | None:
-    queue, settings = inputs.queue, inputs.settings
+    queue, settings, urgent = inputs.queue, inputs.settings, inputs.most_urgent
+    if urgent.reading.claimed and not urgent.waiting and urgent.age > urgent.drain_time:
+        why = (each.message for each in queue.remarks if each.reason in _WHY_CLAIMED)
+        message = (
+            f"{several(urgent.reading.claimed, 'message')} that workers have taken and not begun are out of a new "
+        )
+        return Alarm(Trouble.PREFETCHING, " ".join((f"{message}pod's reach, the oldest for {show(urgent.age)}.", *why)))
     if any((each.reading.buffered_age or 0) > AIM * each.drain_time for each in inputs.queues):  # it runs a little low
         return Alarm(
             Trouble.PREFETCHING,

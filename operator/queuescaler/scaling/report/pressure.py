@@ -18,7 +18,9 @@ def pressures(inputs: Inputs, choice: Choice, alarm: Alarm | None) -> dict[Queue
     blocked = no_help_coming or choice.reason is Reason.PAUSED or choice.replicas >= inputs.settings.max_replicas
     pods = inputs.fleet.ready if no_help_coming else choice.replicas
     return {
-        queue.key: _pressure(inputs, queue, _expected_wait(inputs, queue, pods), blocked=blocked)
+        queue.key: _pressure(
+            inputs, queue, _expected_wait(inputs, queue, pods), blocked=blocked or queue.allowed is not None
+        )
         for queue in inputs.queues
     }
 
@@ -53,7 +55,9 @@ def _expected_wait(inputs: Inputs, queue: QueueInputs, pods: int) -> float:
     stall, free = inputs.state.stall, pods - inputs.state.occupancy.caught
     if not queue.reading.waiting:
         return 0
-    if free <= 0 or inputs.service_rate is None or stall.unusual:
+    if queue.allowed:
+        return queue.reading.waiting / queue.allowed
+    if free <= 0 or inputs.service_rate is None or stall.unusual or queue.allowed == 0:
         return queue.age or stall.seconds
     messages, capacity = queue.reading.waiting + queue.reading.buffered, free * inputs.service_rate
     return queue.with_others(messages, messages / capacity / queue.share) / capacity
