@@ -1,81 +1,37 @@
-"""The BullMQ reader, on keys that BullMQ 5 and 6 wrote."""
+"""The BullMQ reader, on keys that BullMQ and Bull wrote."""
 
 import asyncio
 import json
-import subprocess
 import time
-from contextlib import ExitStack
 
 import pytest
 
+from queuescaler.queues.bullmq.limits import ABSENCES
 from queuescaler.queues.bullmq.reader import MAX_ACTIVE_JOBS, BullMqReader
 from queuescaler.resource.bullmq import BullMq
 from queuescaler.scaling.decide import decide
-from queuescaler.scaling.sample import Fleet, Pod, Problem, Removal, Sample, UnmeasurableError
+from queuescaler.scaling.sample import Allowance, Begun, Fleet, Pod, Problem, Removal, Sample, UnmeasurableError
 from queuescaler.scaling.settings import Settings
 from queuescaler.scaling.state import State
-from tests.libraries.with_bullmq.library import HERE, LIBRARY, prepare
+from tests.libraries.with_bullmq import fixtures
+from tests.libraries.with_bullmq.fixtures import (
+    FAIL,
+    FINISH,
+    FIRST_ACL,
+    add,
+    ago,
+    begun,
+    counts,
+    reading_where,
+    sampling_of,
+)
+from tests.libraries.with_bullmq.library import LIBRARY
 from tests.support.redis_cluster import three_nodes
-from tests.support.streams import failure_of, sampling, secret
+from tests.support.streams import failure_of
 from tests.support.waiting import eventually
 
-ADD = "await queue.addBulk(Array({}).fill({{name: 'job', data: {{card: 'SECRET'}}, opts: {}}}));"
-FINISH = "await (await take()).moveToCompleted('SECRET', '11111111-uuid:0', false);"
-
-
-def add(count, **options):
-    return ADD.format(count, json.dumps(options))
-
-
-def ago(seconds):
-    return round(1000 * (time.time() - seconds))
-
-
-def sampling_of(url, names=("mail",), prefix="bull", **fields):
-    fields["bullmq"] = {"prefix": prefix, "queues": [{"name": name} for name in names]}
-    return sampling(secrets={"url": url.encode()}, urlFrom=secret("url"), streams=None, group=None, **fields)
-
-
-async def reading_where(sampler, check):
-    async with asyncio.timeout(30):
-        while not check(reading := await sampler.read()):  # noqa: ASYNC110
-            await asyncio.sleep(0.02)
-    return reading
-
-
-def counts(reading):
-    return reading.waiting, reading.in_flight, reading.arrived, reading.completed
-
-
-@pytest.fixture(scope="module", params=["bullmq5", "bullmq6"])
-def driver(request):
-    prepare()
-    command = ["node", HERE / "driver.js", request.param]
-    with ExitStack() as stack:
-        process = stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
-        stack.callback(process.kill)
-        yield process
-
-
-@pytest.fixture
-def bullmq(driver, server):
-    """Runs JavaScript, with the names that driver.js gives it."""
-
-    def call(code, name="mail", prefix="bull", port=server.port, cluster=False):
-        request = {"code": code, "name": name, "prefix": prefix, "port": port, "cluster": cluster}
-        driver.stdin.write(json.dumps(request).encode() + b"\n")
-        driver.stdin.flush()
-        return json.loads(driver.stdout.readline())
-
-    return call
-
-
-@pytest.fixture
-async def sampler(server):
-    """It logs in as the user of docs/bullmq.md."""
-    async with sampling_of(LIBRARY.create_user(server)) as sampler:
-        yield sampler
-    server.client.acl_deluser("queuescaler")
+driver, bullmq, sampler = fixtures.driver, fixtures.bullmq, fixtures.sampler
+unlogged, either = fixtures.unlogged, fixtures.either
 
 
 async def test_jobs_are_counted_in_each_state_even_if_finished_ones_are_removed(bullmq, sampler):
@@ -105,43 +61,292 @@ async def test_no_data_crosses_the_network(bullmq, sampler, server):
 
 
 @pytest.mark.parametrize("oldest", [0, 1, 7, 2_000_000])
-async def test_the_oldest_job_may_have_any_priority(bullmq, sampler, oldest):
-    others = "".join(add(2, priority=priority) for priority in (0, 1, 7, *range(10, 30), 2_000_000))
+async def test_the_oldest_job_may_have_any_priority(bullmq, unlogged, oldest):
+    others = "".join(add(2, priority=priority) for priority in (0, 7, *range(10, 30), 2_000_000))
+    others += add(MAX_ACTIVE_JOBS, priority=1)
     bullmq("")  # Node's start must not count towards the age
     bullmq(add(1, priority=oldest, timestamp=ago(100)) + others)
 
-    reading = await sampler.read()
+    reading = await unlogged.read()
     assert (reading.oldest_age, reading.in_order) == (pytest.approx(100, abs=3), False)
 
 
-async def test_a_delayed_job_arrives_when_it_is_due_and_only_once(bullmq, sampler):
+async def test_a_delayed_job_arrives_when_it_is_due_and_only_once(bullmq, unlogged):
     bullmq("")  # Node's start must not count towards the age
     bullmq(add(1, delay=3_600_000) + add(3, timestamp=ago(1000), delay=980_000))
-    overdue = await sampler.read()
+    overdue = await unlogged.read()
     bullmq("await take();")  # which moves all that are due to `wait`
-    moved = await sampler.read()
+    moved = await unlogged.read()
 
     assert (counts(overdue), counts(moved)) == ((3, 0, 3, 0), (2, 1, 3, 0))
     assert (overdue.oldest_age, moved.oldest_age) == pytest.approx((20, 20), abs=3)
 
 
-async def test_a_retry_leaves_and_comes_again_with_a_new_age(bullmq, sampler):
+async def test_a_retry_leaves_and_comes_again_with_a_new_age(bullmq, either):
+    sampler = either
     bullmq(add(1, timestamp=ago(500), attempts=2, backoff=600_000))
     first = await sampler.read()
-    bullmq("await (await take()).moveToFailed(new Error('no'), '11111111-uuid:0', false);")
+    bullmq(FAIL)
     backing_off = await sampler.read()
     bullmq("await queue.promoteJobs();")
     again = await sampler.read()
 
     assert [counts(each) for each in (first, backing_off, again)] == [(1, 0, 1, 0), (0, 0, 1, 1), (1, 0, 2, 1)]
-    assert first.epoch == again.epoch
+    assert (first.epoch, again.failed) == (again.epoch, 1)
     assert again.oldest_age < 3
 
 
-async def test_a_refused_duplicate_passes_for_a_finished_job_as_the_docs_say(bullmq, sampler):
-    bullmq(add(3, jobId="same"))
+UNIQUE = pytest.mark.parametrize(
+    "unique", [{"jobId": "same"}, {"deduplication": {"id": "same", "ttl": 600_000}}], ids=min
+)
 
-    assert counts(await sampler.read()) == (1, 0, 3, 2)
+
+@UNIQUE
+@pytest.mark.parametrize("removed", [False, True])
+async def test_a_refused_add_is_no_job(bullmq, either, unique, removed):
+    bullmq(add(3) + add(1, **unique, removeOnComplete=removed))
+    before = await either.read()
+    bullmq(add(20, **unique) + FINISH + add(2))
+    after = await either.read()
+
+    assert (counts(before), counts(after), begun(after)) == ((4, 0, 4, 0), (5, 0, 6, 1), 1)
+
+
+@UNIQUE
+async def test_nor_is_one_that_a_finished_job_causes(bullmq, either, unique):
+    bullmq(add(1, **unique) + FINISH)
+    before = await either.read()
+    bullmq(add(20, **unique) + add(2) + 2 * FINISH)
+    after = await either.read()
+
+    assert (counts(before), counts(after), begun(after)) == ((0, 0, 1, 1), (0, 0, 3, 3), 2)
+
+
+async def test_without_the_log_an_add_that_left_no_trace_is_unknown(bullmq, unlogged):
+    bullmq(add(1, jobId="same", removeOnComplete=True) + "await take();")
+    await unlogged.read()
+    bullmq(add(20, jobId="same"))
+    after = await unlogged.read()
+
+    assert (counts(after), after.begun) == ((0, 1, 1, 0), (Begun(20, 0, None),))
+    assert [(each.reason, "XREVRANGE" in each.message) for each in after.remarks] == [("EventsUnread", True)]
+
+
+@pytest.mark.parametrize(
+    "removal",
+    ["queue.drain()", "queue.clean(0, 0, 'wait')", "Promise.all([2, 3, 4].map((id) => queue.remove(`${id}`)))"],
+    ids=["drain", "clean", "remove"],
+)
+async def test_a_removed_job_is_not_completed(bullmq, either, removal):
+    bullmq(add(4, timestamp=ago(1)) + FINISH)
+    await either.read()
+    bullmq(f"await {removal};")
+    after = await either.read()
+
+    assert (counts(after), begun(after)) == ((0, 0, 4, 1), 0)
+
+
+@pytest.mark.parametrize(
+    ("options", "attempts"),
+    [
+        ({}, 3),
+        ({"removeOnFail": True}, 3),
+        ({"attempts": 9}, 5),
+        ({"attempts": 2, "removeOnFail": True}, 6),
+        ({"attempts": 2, "backoff": 600_000}, 3),
+    ],
+    ids=["kept", "removed", "retried", "retried and removed", "backing off"],
+)
+async def test_each_failed_attempt_is_counted(bullmq, sampler, options, attempts):
+    bullmq("")
+    await sampler.read()
+    bullmq(add(1) + add(3, **options) + FINISH + attempts * FAIL)
+    after = await sampler.read()
+
+    assert (after.failed, after.completed, begun(after)) == (attempts, attempts + 1, attempts + 1)
+    assert "SECRET" not in repr(after)
+
+
+@pytest.mark.parametrize("options", [{}, {"attempts": 2, "backoff": 600_000}], ids=["kept", "backing off"])
+async def test_without_the_log_failures_are_counted_by_what_they_leave(bullmq, unlogged, options):
+    bullmq("")
+    await unlogged.read()
+    bullmq(add(1) + add(3, **options) + FINISH + 3 * FAIL)
+    after = await unlogged.read()
+
+    assert (after.failed, after.completed) == (3, 4)
+
+
+@pytest.mark.parametrize("move", ["moveToWait(", "moveToDelayed(Date.now() + 600000, "])
+async def test_a_job_that_puts_itself_off_has_not_failed(bullmq, sampler, move):
+    bullmq(add(1))
+    await sampler.read()
+    bullmq(f"await (await take()).{move}'11111111-uuid:0');")
+    after = await sampler.read()
+
+    assert (after.failed, after.in_flight, begun(after)) == (0, 0, 1)
+
+
+async def test_large_results_are_rationed_and_their_jobs_still_counted_once(bullmq, sampler, server):
+    size, readings = 400_000, []
+    finish = FINISH.replace("'SECRET'", f"'x'.repeat({size})")
+    bullmq("")
+    await sampler.read()
+    bullmq(add(30) + 30 * finish)
+    before = server.client.info("stats")["total_net_output_bytes"]
+    readings.append(await sampler.read())
+    spent = server.client.info("stats")["total_net_output_bytes"] - before
+    bullmq(add(2) + 2 * FINISH)
+    await reading_where(sampler, lambda each: readings.append(each) or len(readings) > 3)
+    bullmq(add(1) + FINISH)
+    readings.append(await sampler.read())
+
+    assert spent < 8 * size
+    assert (counts(readings[-1]), sum(map(begun, readings))) == ((0, 0, 33, 33), 33)
+
+
+async def test_a_log_that_was_trimmed_between_readings_loses_no_job(bullmq, sampler, server):
+    bullmq(add(1))
+    await sampler.read()
+    bullmq(add(9) + 6 * FINISH)
+    server.client.xtrim("bull:mail:events", 3, approximate=False)
+    after = await sampler.read()
+
+    assert (counts(after), begun(after)) == ((4, 0, 10, 6), 6)
+
+
+@pytest.mark.parametrize("skew", [180, -180])
+@pytest.mark.parametrize("jobs", [3, 2 * MAX_ACTIVE_JOBS])
+async def test_no_clock_of_a_producer_or_a_worker_sets_an_age(bullmq, either, server, skew, jobs):
+    bullmq("")
+    await either.read()
+    earliest = time.monotonic()
+    bullmq(add(jobs, timestamp=ago(skew)) + "await take();")
+    server.client.hset("bull:mail:1", "processedOn", ago(skew))
+    await either.read()
+    latest = time.monotonic()
+    await reading_where(either, lambda each: min(each.oldest_age, each.held[0].seconds) > 0.2)
+    least = time.monotonic() - latest
+    reading = await either.read()
+
+    for age in (reading.oldest_age, reading.held[0].seconds):
+        assert least - 0.02 <= age <= time.monotonic() - earliest + 1
+
+
+def age_the_log(server, seconds):
+    """As if all had happened that long ago, under clocks that were fast by as much."""
+    entries = server.client.xrange("bull:mail:events")
+    server.client.delete("bull:mail:events")
+    for entry_id, values in entries:
+        milliseconds, serial = map(int, entry_id.split(b"-"))
+        server.client.xadd("bull:mail:events", values, id=f"{milliseconds - 1000 * seconds}-{serial}")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        add(2),
+        add(2, priority=3),
+        add(2, attempts=2) + 2 * FAIL,
+        add(4000),
+        add(2) + "await queue.pause(); await queue.resume();",
+    ],
+    ids=["plain", "priority", "retries", "more than the log is read for", "resumed"],
+)
+async def test_a_new_reader_knows_the_true_ages(bullmq, sampler, server, code):
+    bullmq(code + "await take();")
+    age_the_log(server, 100)
+    first = await sampler.read()
+    bullmq("await take();")
+    (wait,) = (await sampler.read()).begun
+
+    assert (first.oldest_age, first.held[0].seconds, wait.least, wait.most) == pytest.approx(4 * [110], abs=10.1)
+
+
+@pytest.mark.parametrize("newer", [{"lifo": True}, {"priority": 1}], ids=min)
+async def test_a_job_that_is_overtaken_keeps_its_own_wait(bullmq, unlogged, newer):
+    bullmq(add(2, timestamp=ago(100), priority=9 * newer.get("priority", 0)))
+    await unlogged.read()
+    bullmq(add(5, **newer))
+    await unlogged.read()
+    bullmq(4 * FINISH)
+    overtaken = await unlogged.read()
+    bullmq(3 * FINISH)
+    last = await unlogged.read()
+
+    assert (overtaken.oldest_age >= 100, overtaken.in_order) == (True, False)
+    late = [sum(each.messages for each in reading.begun if each.least > 60) for reading in (overtaken, last)]
+    assert (late, begun(overtaken), begun(last)) == ([0, 2], 4, 3)
+
+
+async def test_waits_are_known_when_more_are_begun_than_are_followed(server, unlogged):
+    LIBRARY.fill(server.client, 5000)
+    with server.client.pipeline() as batch:
+        for job in range(1, 5001):
+            batch.hset(f"bull:mail:{job}", "timestamp", ago(100))
+        batch.execute()
+    await unlogged.read()
+    server.client.rpop("bull:mail:wait", 3000)
+    after = await unlogged.read()
+
+    assert sum(each.messages for each in after.begun if each.least > 90) == begun(after) == 3000
+
+
+@pytest.mark.parametrize("command", [rule[1:] for rule in FIRST_ACL.split()[1:-1]])
+async def test_a_refused_command_is_named(server, unlogged, command):
+    server.client.execute_command(f"ACL SETUSER first -{command}")
+
+    with pytest.raises(UnmeasurableError, match=f"may not run {command.upper()}") as failure:
+        await unlogged.read()
+    assert failure.value.problem is Problem.AUTH_FAILED
+
+
+@pytest.mark.parametrize("key", ["groups", "groups:limit", "groups:max"])
+async def test_the_groups_of_bullmq_pro_are_no_empty_queue(bullmq, either, server, key):
+    """Pro is not public, so its key is written here."""
+    bullmq("")
+    server.client.zadd(f"bull:mail:{key}", {"customer": 1})
+    reading = await either.read()
+
+    assert (reading.blind, reading.remarks[0].reason) == (True, "GroupsUnseen")
+
+
+@pytest.mark.parametrize("driver", ["bullmq4"], indirect=True)
+async def test_the_marker_of_bullmq_4_is_no_job(bullmq, either, server):
+    bullmq(add(1, delay=600_000))
+    reading = await either.read()
+
+    assert server.client.llen("bull:mail:wait") == 1
+    assert (counts(reading), reading.oldest_age) == ((0, 0, 0, 0), None)
+
+
+@pytest.mark.parametrize("driver", ["bull"], indirect=True)
+async def test_bull_4(bullmq, either):
+    n8n = {"priority": 100, "removeOnComplete": True, "removeOnFail": True}
+    bullmq(add(5, **n8n, timestamp=ago(100)) + add(1, delay=600_000))
+    first = await either.read()
+    bullmq(
+        add(2, **n8n | {"priority": 50})
+        + 2 * "await (await take()).moveToCompleted('SECRET', true, true);"
+        + "await take();"
+    )
+    second = await either.read()
+    bullmq("await queue.pause();")
+    paused = await either.read()
+
+    assert [counts(each) for each in (first, second, paused)] == [(5, 0, 5, 0), (4, 1, 7, 2), (0, 1, 1, 0)]
+    assert (sum(each.messages for each in second.begun if each.least > 60), begun(second)) == (1, 3)
+    assert (second.remarks, len(second.upcoming), [each.reason for each in paused.remarks]) == ((), 1, ["QueuePaused"])
+
+
+@pytest.mark.parametrize("driver", ["bull"], indirect=True)
+async def test_what_the_limiter_of_bull_4_puts_off_is_not_called_on_time(bullmq, sampler):
+    bullmq(add(3))
+    await sampler.read()
+    bullmq(3 * "await take({limiter: {max: 1, duration: 600000}});")
+    reading = await sampler.read()
+
+    assert (reading.blind, [each.most for each in reading.begun]) == (True, [None])
 
 
 async def test_a_parent_arrives_when_its_children_are_done(bullmq, sampler):
@@ -198,6 +403,70 @@ async def test_a_limit_gets_a_remark(bullmq, sampler, code, reason):
     assert [remark.reason for remark in (await sampler.read()).remarks] == [reason]
 
 
+@pytest.mark.parametrize(
+    ("limit", "free", "reached"),
+    [
+        ("setGlobalConcurrency(2)", Allowance(None, 2, reached=False), Allowance(None, 2, reached=True)),
+        ("setGlobalRateLimit(2, 100000)", Allowance(0.02, None, reached=False), Allowance(0.02, None, reached=True)),
+    ],
+    ids=["concurrency", "rate"],
+)
+async def test_a_global_limit_is_stated(bullmq, either, limit, free, reached):
+    bullmq(f"await queue.{limit};" + add(5) + "await take();")
+    before = await either.read()
+    bullmq("await take();")
+
+    assert (before.allowance, (await either.read()).allowance) == (free, reached)
+
+
+def limited(most):
+    return FINISH.replace("take()", f"take({{limiter: {{max: {most}, duration: 100000}}}})")
+
+
+async def test_a_workers_limiter_is_learned_remembered_and_unlearned(bullmq, either, server):
+    bullmq(add(20) + 4 * limited(4))
+    await either.read()
+    learned = (await either.read()).allowance
+    server.client.delete("bull:mail:limiter")  # its window ends
+    remembered = (await either.read()).allowance
+    bullmq(5 * limited(9))
+
+    assert learned == remembered == (pytest.approx(0.04, rel=0.1), None, True)
+    assert (await either.read()).allowance is None
+
+
+async def test_a_limiter_that_is_taken_out_is_forgotten(bullmq, sampler, server):
+    bullmq(add(20) + 4 * limited(4))
+    await reading_where(sampler, lambda each: each.allowance)
+    server.client.delete("bull:mail:limiter")
+    for _ in range(ABSENCES):
+        bullmq(FINISH)
+        reading = await sampler.read()
+
+    assert reading.allowance is None
+
+
+async def test_a_limiter_is_not_blamed_while_the_workers_are_full(bullmq, either):
+    bullmq(add(20) + "await take({limiter: {max: 9, duration: 100000}});")
+
+    assert [(await either.read()).allowance for _ in range(3)] == 3 * [None]
+
+
+async def test_a_window_that_is_shorter_than_a_sample_is_measured(bullmq, sampler):
+    bullmq(add(2000) + "globalThis.worker = work(async () => {}, {limiter: {max: 3, duration: 300}});")
+    try:
+        async with asyncio.timeout(30):
+            while True:
+                allowance = (await sampler.read()).allowance
+                if allowance and allowance.rate == pytest.approx(10, rel=0.15):
+                    break
+                await asyncio.sleep(0.9)  # the sampling interval
+    finally:
+        bullmq("await worker.close(true);")
+
+    assert allowance.reached
+
+
 async def test_each_worker_is_a_consumer_and_a_live_one_renews_its_jobs(bullmq, sampler):
     start = "work(() => new Promise(() => {{}}), {{concurrency: 2, lockRenewTime: 200, {}}})"
     bullmq(add(4) + f"globalThis.workers = [{start.format('name: `pod-7`')}, {start.format('')}];")
@@ -229,6 +498,7 @@ def decisions_on(readings, fleet):
 async def test_whom_a_long_job_protects(bullmq, sampler, server, options, is_dead, replicas, busy):
     bullmq(add(1) + f"await take({json.dumps(options)});")
     server.client.hset("bull:mail:1", "processedOn", ago(100))
+    server.client.delete("bull:mail:events")  # or it would give the true start
     await eventually(lambda: server.client.exists("bull:mail:1:lock") != is_dead, "the lock to expire")
     pods = tuple(Pod(f"pod-{number}", ready=True, terminating=False, grace=30) for number in range(3))
 
@@ -320,6 +590,7 @@ async def test_a_foreign_reply_is_never_taken_for_our_bug(server, reply):
     server.client.set("bull:mail:id", 3)
     server.client.lpush("bull:mail:active", 1)
     server.client.set("bull:mail:1:lock", "token", ex=30)
+    server.client.xadd("bull:mail:events", {"event": "added", "jobId": 3})
     server.client.zadd("bull:mail:prioritized", {2: 2**32, 3: 2**33})
     place, messages = 0, []
     while True:

@@ -1,4 +1,4 @@
-// Adds jobs for each line "COUNT SECONDS DELAY QUEUE RANK" of standard input.
+// Adds jobs for each line "COUNT SECONDS DELAY QUEUE RANK" of standard input. Of the rank "same", all but one are refused.
 const readline = require("node:readline");
 const { Queue } = require("bullmq6");
 const Redis = require("ioredis");
@@ -11,7 +11,8 @@ async function main() {
   for await (const line of readline.createInterface({ input: process.stdin })) {
     const [count, seconds, delay, name, rank] = line.split(" ");
     const priority = { high: 1, low: 9 }[rank];
-    const job = { name: "sleep", data: { seconds: Number(seconds) }, opts: { delay: 1000 * delay, priority } };
+    const jobId = rank === "same" ? "same" : undefined;
+    const job = { name: "sleep", data: { seconds: Number(seconds) }, opts: { delay: 1000 * delay, priority, jobId } };
     queues[name] ??= new Queue(name, { connection });
     await queues[name].addBulk(Array(Number(count)).fill(job));
   }

@@ -1,4 +1,5 @@
 // A BullMQ 6 worker with default settings, for each queue that is named. Only its name and SIGTERM are seen to.
+// WORKER_OPTIONS may hold other settings, as JSON.
 const { Worker } = require("bullmq6");
 const Redis = require("ioredis");
 
@@ -12,7 +13,8 @@ async function handle(job) {
   await note("done");
 }
 
-const workers = process.argv.slice(2).map((queue) => new Worker(queue, handle, { connection, name: process.env.POD_NAME }));
+const options = { connection, name: process.env.POD_NAME, ...JSON.parse(process.env.WORKER_OPTIONS ?? "{}") };
+const workers = process.argv.slice(2).map((queue) => new Worker(queue, handle, options));
 
 process.on("SIGTERM", async () => {
   await Promise.all(workers.map((worker) => worker.close()));

@@ -1,1 +1,1 @@
-"""BullMQ 5 and 6."""
+"""BullMQ 4 to 6, and Bull 4."""

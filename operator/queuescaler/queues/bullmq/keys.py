@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from redis.asyncio import RedisCluster
+from redis.exceptions import NoPermissionError
 
 from queuescaler.queues.redis.connections import Client
 from queuescaler.queues.redis.errors import explain, explained
@@ -31,13 +32,22 @@ class Keys:
         seconds, microseconds = map(count, pair(reply))
         return seconds + microseconds / 1e6
 
-    async def read(self, commands: Sequence[Command]) -> list[Any]:
-        """In one pipeline, which Redis runs without a break if it arrives in one piece."""
+    async def read(self, commands: Sequence[Command], *, dispensable: str = "") -> list[Any]:
+        """In one pipeline, which Redis runs without a break if it arrives in one piece.
+
+        A refusal of the `dispensable` command stands in its reply's place.
+        """
         replies = await exchange(self.client, [(name, self._key(end), *rest) for name, end, *rest in commands])
         for (name, end, *_), reply in zip(commands, replies, strict=True):
-            if isinstance(reply, Exception):
-                raise self.wrong_type(end) if "WRONGTYPE" in str(reply) else explain(reply, name)
+            if isinstance(reply, Exception) and name != dispensable:
+                raise self._refusal(name, end, reply)
         return replies
+
+    def _refusal(self, name: str, end: str | bytes, error: Exception) -> UnmeasurableError:
+        if isinstance(error, NoPermissionError):
+            key = repr(self.start + end) if isinstance(end, str) else f"a job's key under {self.start!r}"
+            return UnmeasurableError(Problem.AUTH_FAILED, f"The Redis user may not run {name} on {key}.")
+        return self.wrong_type(end) if "WRONGTYPE" in str(error) else explain(error, name)
 
     def _key(self, end: str | bytes) -> bytes:
         return self.start.encode() + (end.encode() if isinstance(end, str) else end)

@@ -1,79 +1,104 @@
 """One BullMQ queue, from one reading to the next."""
 
-import math
 from collections.abc import Iterator
+from itertools import islice
 
-from queuescaler.queues.bullmq.active import held_jobs
+from queuescaler.queues.bullmq.active import Start, held_jobs
+from queuescaler.queues.bullmq.events import COMMAND, EventLog
+from queuescaler.queues.bullmq.jobs import look_up
 from queuescaler.queues.bullmq.keys import Keys
-from queuescaler.queues.bullmq.oldest import first_arrivals
+from queuescaler.queues.bullmq.limits import Limits
 from queuescaler.queues.bullmq.snapshot import SCORES_PER_SECOND, Snapshot, take
-from queuescaler.queues.bullmq.totals import Totals
+from queuescaler.queues.bullmq.totals import Change, Totals, newly_delayed, put_back
+from queuescaler.queues.bullmq.waiting import Waiting, far_back
 from queuescaler.queues.delayed import DelayedJobs, read_delayed
 from queuescaler.queues.redis.connections import Client
-from queuescaler.scaling.sample import Problem, Reading, Remark, UnmeasurableError
-
-RATE_LIMIT_MEMORY_SECONDS = 60.0  # a worker's own limiter shows only while one of its periods runs
+from queuescaler.scaling.sample import Allowance, Begun, Effect, Problem, Reading, Remark, UnmeasurableError
 
 
 class Queue:
-    def __init__(self, prefix: str, name: str, most_active: int) -> None:
-        self.name, self._start, self._most_active = name, f"{prefix}:{name}:", most_active
-        self._totals: Totals | None = None
+    _totals: Totals  # from the first reading on
+
+    def __init__(self, prefix: str, name: str, most_jobs: int) -> None:
+        self.name, self._start, self._most = name, f"{prefix}:{name}:", max(1, most_jobs)
         self._epoch = 0
-        self._rate_limited_until = -math.inf
+        self.start_over()
 
     def start_over(self) -> None:
-        self._totals = None
+        self._last: Snapshot | None = None
+        self._log, self._limits, self._waiting = EventLog(), Limits(), Waiting(0.0)
+        self._starts: dict[bytes, Start] = {}
 
     async def read(self, client: Client) -> Reading:
-        keys = Keys(client, self._start)
-        snapshot = await take(keys, self._most_active)
+        keys, last, waiting = Keys(client, self._start), self._last, self._waiting
+        snapshot = await take(keys, self._most, self._log, last)
         if not snapshot.exists:
             raise UnmeasurableError(Problem.STREAM_MISSING, self._missing())
-        totals = self._count(snapshot)
-        if snapshot.rate_limited:
-            self._rate_limited_until = snapshot.now + RATE_LIMIT_MEMORY_SECONDS
-        held, delayed = await held_jobs(keys, snapshot), DelayedJobs()
+        resumed = bool(last and last.paused)
+        if last and (snapshot.added < last.added or snapshot.paused != last.paused):
+            last, waiting = None, Waiting(snapshot.now if resumed else 0.0)
+        far, delayed = await far_back(keys, snapshot), DelayedJobs()
+        jobs = await look_up(keys, waiting.strangers(snapshot, far) | self._telling(last, snapshot))
+        earliest = last.now if last and last.active <= self._most else 0.0
+        held, starts = await held_jobs(keys, snapshot, self._starts, snapshot.events, earliest)
         if snapshot.delayed and not snapshot.paused:
             delayed = await read_delayed(client, f"{self._start}delayed", snapshot.now, SCORES_PER_SECOND)
+
+        # Nothing is noted until all is read, so that the next reading makes up for one that fails.
+        self._last, self._waiting, self._starts = snapshot, waiting, starts
+        if not last:
+            self._totals, self._epoch = Totals(snapshot, resumed=resumed), self._epoch + 1
+        self._totals.note(snapshot, jobs.values(), logged=snapshot.has_log and not self._log.refused)
+        change = self._totals.add(last, snapshot, jobs, waiting.head) if last else Change()
+        begun = waiting.follow(last, snapshot, far, jobs, change.starts)
+        if snapshot.has_put_off:  # those that left the line may not have been begun
+            begun, change = (), change._replace(doubtful=change.doubtful + change.starts)
+        allowance = self._limits.allowance(last or snapshot, snapshot, change.starts)
         return Reading(
             waiting=snapshot.waiting,
             in_flight=snapshot.active,
-            oldest_age=await _oldest_age(keys, snapshot, totals, delayed) if snapshot.waiting else None,
-            arrived=totals.arrived,
-            completed=totals.completed,
+            oldest_age=waiting.oldest_age if snapshot.waiting else None,
+            arrived=self._totals.arrived,
+            completed=self._totals.completed,
+            failed=self._totals.failed,
             epoch=self._epoch,
             held=held,
             estimated=snapshot.torn,
-            in_order=not snapshot.prioritized,
+            in_order=waiting.in_order,
             upcoming=delayed.upcoming,
-            remarks=tuple(self._remarks(snapshot)),
+            remarks=tuple(self._remarks(snapshot, allowance)),
+            begun=(*begun, Begun(change.doubtful, 0.0, None)) if change.doubtful else begun,
+            allowance=allowance,
+            blind=(snapshot.has_groups or snapshot.has_put_off) and not snapshot.paused,
         )
 
-    def _count(self, snapshot: Snapshot) -> Totals:
-        if self._totals and self._totals.goes_on_with(snapshot):
-            self._totals.add(snapshot)
-        else:
-            self._totals = Totals(snapshot, resumed=bool(self._totals and self._totals.paused))
-            self._epoch += 1
-        return self._totals
+    def _telling(self, last: Snapshot | None, snapshot: Snapshot) -> set[bytes]:
+        """Jobs that show what the log doesn't: why one was put back, or with no log, how jobs are added here."""
+        if snapshot.events.whole:
+            return {job for job, _ in islice(put_back(last, snapshot), self._most)} if last else set()
+        ended = (job for job, _ in (*snapshot.completed.newest, *snapshot.failed.newest))
+        delayed = newly_delayed(last, snapshot) if last else islice(snapshot.next_delayed, 1)
+        return {*snapshot.oldest_active[-1:], *delayed, *ended}
 
-    def _remarks(self, snapshot: Snapshot) -> Iterator[Remark]:
+    def _remarks(self, snapshot: Snapshot, allowance: Allowance | None) -> Iterator[Remark]:
         queue = f"The BullMQ queue {self.name!r}"
         if snapshot.paused:
             yield Remark("QueuePaused", f"{queue} is paused, so its jobs are not scaled for.")
+        elif snapshot.has_groups:
+            message = f"{queue} has jobs in BullMQ Pro's groups. They are unseen, and not scaled for."
+            yield Remark("GroupsUnseen", message, Effect.HOLDS)
+        elif snapshot.has_put_off:
+            message = f"Bull's limiter has put off jobs of {self.name!r}. They are unseen until their turn."
+            yield Remark("RateLimited", message, Effect.KEEPS_ONE_POD)
         if snapshot.concurrency is not None:
-            message = f"{queue} has a global concurrency of {snapshot.concurrency:g}. More pods can't run more jobs."
+            message = f"{queue} has a global concurrency of {snapshot.concurrency}. More pods can't run more jobs."
             yield Remark("ConcurrencyLimited", message)
-        if snapshot.now < self._rate_limited_until:
+        if (allowance and allowance.rate) or snapshot.limiter:
             yield Remark("RateLimited", f"{queue} has a rate limit. More pods can't exceed it.")
+        if self._log.refused and snapshot.has_log:
+            message = f"The Redis user may not run {COMMAND} on {self._start + 'events'!r}. Allow it, so that "
+            yield Remark("EventsUnread", f"{message}refused adds, removals and failures are all told from completions.")
 
     def _missing(self) -> str:
         hint = "Give the name that the Queue has, and not a key." if ":" in self.name else "Check the name and prefix."
         return f"The BullMQ queue {self.name!r} does not exist: there is no key {self._start + 'meta'!r}. {hint}"
-
-
-async def _oldest_age(keys: Keys, snapshot: Snapshot, totals: Totals, delayed: DelayedJobs) -> float:
-    arrivals = await first_arrivals(keys, snapshot, totals.oldest_arrival_if_in_order)
-    oldest = min([*arrivals, snapshot.now - (delayed.overdue_for or 0)])
-    return max(0.0, snapshot.now - max(oldest, totals.earliest_arrival))

@@ -6,7 +6,7 @@ from queuescaler.queues.total import total_of
 from queuescaler.resource.bullmq import BullMq
 from queuescaler.scaling.sample import Problem, Reading, Share, UnmeasurableError
 
-MAX_ACTIVE_JOBS = 500  # that one reading looks at one by one, shared between its queues
+MAX_ACTIVE_JOBS = 500  # that one reading looks at one by one, and as many in each line; its queues share them
 
 
 class BullMqReader:

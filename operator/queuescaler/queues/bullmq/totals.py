@@ -1,51 +1,110 @@
-"""Running totals of arrivals and completions, and what they say of when the waiting jobs arrived."""
+"""Running totals of arrivals, completions and failures. Each attempt at a job is one arrival and one completion.
 
-from queuescaler.queues.bullmq.snapshot import Snapshot
-from queuescaler.queues.delayed import GRACE_SECONDS
+The log gives them exactly. Without all of it they come from the counter `id`, which a refused add raises too.
+"""
 
-MAX_MARKS = 256
+from collections import Counter
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from queuescaler.queues.bullmq.jobs import Job
+from queuescaler.queues.bullmq.snapshot import Kept, Snapshot
+
+ENDS = b"completed", b"failed"
+
+
+class Change(NamedTuple):
+    starts: int = 0
+    completed: int = 0
+    failed: int = 0
+    doubtful: int = 0  # adds that left no trace: each was refused, or else its job was quickly done and removed
 
 
 class Totals:
     """They last for one epoch. A pause and a resumption each end one, since no job arrives or finishes by them."""
 
     def __init__(self, first: Snapshot, *, resumed: bool) -> None:
-        self._last = first
-        self.completed = 0 if resumed or first.paused else max(0, first.gone)
-        self.arrived = self.completed + first.waiting + first.active
-        self._resumed_at = first.now if resumed else 0.0
-        self._empty_at = 0.0 if first.waiting else first.now
-        self._marks = [(first.now, self.arrived)]  # when `arrived` rose, as far back as jobs still wait
+        so_far = first.events.count(*ENDS) if first.events.whole else max(0, first.gone)
+        self.completed = 0 if resumed or first.paused else so_far
+        self.arrived, self.failed = self.completed + first.waiting + first.active, 0
+        self._unique = self._fleeting = False  # whether any job has been
+        self._failing = 0.0  # the share of the ends, in the last part of the log that had any
 
-    @property
-    def paused(self) -> bool:
-        return self._last.paused
+    def note(self, snapshot: Snapshot, jobs: Collection[Job], *, logged: bool) -> None:
+        """Notes how jobs are added here, for intervals of which the log is missing."""
+        self._unique |= bool(snapshot.events.count(b"duplicated", b"deduplicated", b"debounced"))
+        self._unique |= not logged and any(job.unique for job in jobs)
+        self._fleeting |= any(job.fleeting for job in jobs)
 
-    @property
-    def earliest_arrival(self) -> float:
-        """No waiting job arrived before this, whatever its timestamp says."""
-        return max(self._resumed_at, self._empty_at - GRACE_SECONDS)
+    def add(self, last: Snapshot, snapshot: Snapshot, jobs: Mapping[bytes, Job], head: list[bytes]) -> Change:
+        """`head` is the waiting jobs that the last snapshot named."""
+        growth, events = snapshot.waiting + snapshot.active - last.waiting - last.active, snapshot.events
+        if ends := events.count(*ENDS):
+            self._failing = events.count(b"failed") / ends
+        change = _logged(last, snapshot, jobs) if events.whole else self._counted(last, snapshot, jobs, head)
+        new = sum(event.name == b"waiting" and not event.previous for event in events.entries)
+        self.arrived += max(0 if snapshot.paused else new, change.completed + growth)  # a removal hides some growth
+        self.completed += change.completed
+        self.failed += change.failed
+        return change
 
-    @property
-    def oldest_arrival_if_in_order(self) -> float:
-        return self._marks[0][0] if self._marks else self._last.now
+    def _counted(self, last: Snapshot, snapshot: Snapshot, jobs: Mapping[bytes, Job], head: list[bytes]) -> Change:
+        present = {*snapshot.next_in_line, *snapshot.next_delayed, *snapshot.oldest_active}
+        ended, left = (len({*each} - present) for each in (last.oldest_active, head))
+        failed = _new(last.failed, snapshot.failed)
+        kept = _new(last.completed, snapshot.completed) + failed
+        trimmed = snapshot.completed.newer > max(0, snapshot.completed.size - last.completed.size)
+        self._fleeting |= trimmed or ended > kept
 
-    def goes_on_with(self, snapshot: Snapshot) -> bool:
-        return snapshot.added >= self._last.added and snapshot.paused == self._last.paused
-
-    def add(self, snapshot: Snapshot) -> None:
-        last, self._last = self._last, snapshot
-        growth = snapshot.waiting + snapshot.active - last.waiting - last.active
         gone = 0 if snapshot.paused else snapshot.gone - last.gone
-        # A job that backs off has left without being gone. That attempt is complete, and the next will arrive.
-        completed = max(0, gone, -growth)
-        self.completed += completed
-        self.arrived += completed + growth
+        completed, doubtful = max(0, gone, last.waiting + last.active - snapshot.waiting - snapshot.active), 0
+        retries = sum(bool(jobs[job].attempts) for job in newly_delayed(last, snapshot) if job in jobs)
+        if snapshot.completed.size and not self._fleeting:  # a job that ended is in a set, and any other was removed
+            completed, doubtful = kept + retries, 0 if self._unique else max(0, gone - max(kept, ended + left))
+        elif self._unique and (left < len(head) or len(head) >= last.waiting):
+            seen = min(completed, max(kept + retries, ended + left))
+            # While jobs that we knew of still wait, no worker had time for others.
+            completed, doubtful = seen, 0 if left < len(head) else completed - seen
+        else:
+            completed = max(completed, gone + retries)
+        failed = min(completed, max(failed + retries, round(self._failing * completed)))
+        return Change(max(0, completed + snapshot.active - last.active), completed, failed, doubtful)
 
-        if not snapshot.waiting:
-            self._empty_at = snapshot.now
-        if completed + growth:
-            self._marks.append((snapshot.now, self.arrived))
-        self._marks = [(time, arrived) for time, arrived in self._marks if arrived > self.arrived - snapshot.waiting]
-        if len(self._marks) > MAX_MARKS:
-            del self._marks[1:-1:2]
+
+def newly_delayed(last: Snapshot, snapshot: Snapshot) -> list[bytes]:
+    """Retries are among them. None can be told while more are delayed than a snapshot names."""
+    known = last.next_delayed
+    return [job for job, due in snapshot.next_delayed.items() if known.get(job) != due and len(known) >= last.delayed]
+
+
+def put_back(last: Snapshot, snapshot: Snapshot) -> Counter[tuple[bytes, bytes]]:
+    """The jobs that left a worker without ending, and where each went."""
+    running, moves = set(last.oldest_active), Counter[tuple[bytes, bytes]]()
+    for event in snapshot.events.entries:
+        if event.name == b"active":
+            running.add(event.job)
+        elif event.job in running and event.name in (*ENDS, b"waiting", b"delayed", b"waiting-children"):
+            running.remove(event.job)
+            moves[event.job, event.name] += event.name not in ENDS
+    return +moves
+
+
+def _logged(last: Snapshot, snapshot: Snapshot, jobs: Mapping[bytes, Job]) -> Change:
+    events = snapshot.events
+    ends = {event.job: event.name for event in events.entries if event.name in ENDS}
+    completed, failed = events.count(*ENDS), events.count(b"failed")
+    for (job, state), times in put_back(last, snapshot).items():
+        # The log shows a retry just as it does a stall, or a job that put itself off. Only a retry costs an attempt.
+        attempts = jobs[job].attempts if job in jobs else None
+        if attempts is None:
+            retries = times if ends.get(job) == b"failed" else 0
+        else:
+            retries = min(times, max(0, attempts - (job in ends)))
+        completed += retries if state == b"waiting" else times
+        failed += retries
+    return Change(events.count(b"active"), completed, failed)
+
+
+def _new(before: Kept, after: Kept) -> int:
+    """A trim hides some from the size, and a worker's slow clock hides some from the scores."""
+    return max(after.size - before.size, after.newer)
