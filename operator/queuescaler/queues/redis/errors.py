@@ -11,14 +11,14 @@ from redis import exceptions
 from queuescaler.queues.redis.replies import malformed
 from queuescaler.scaling.sample import Problem, UnmeasurableError
 
-TOO_OLD = "Redis 7.0 or later is needed, or Valkey: older servers don't count the entries added."
+TOO_OLD = "Streams need Redis 7.0 or later, or Valkey: older servers don't count the entries added."
 TIMED_OUT = "Redis did not answer in time."
 
 _UNKNOWN_COMMAND = re.compile(r"(?:unknown|unsupported) (?:sub)?command\W*(\w*)", re.IGNORECASE)
+_REFUSED_COMMAND = re.compile(r"permissions to run the '(\w*)")
 _CLIENT_COMMANDS = ("AUTH", "SELECT", "CLUSTER", "COMMAND", "ASKING")  # which redis-py sends unasked
 
 _EXPLANATIONS: tuple[tuple[type[BaseException], Problem, str], ...] = (
-    (exceptions.NoPermissionError, Problem.AUTH_FAILED, "The Redis user may not run a read command on this key."),
     (exceptions.AuthenticationError, Problem.AUTH_FAILED, "Redis wants another user name or password."),
     (exceptions.MovedError, Problem.REDIS_UNREACHABLE, "This is a Redis Cluster: set redis.cluster to true."),
     (exceptions.BusyLoadingError, Problem.REDIS_UNREACHABLE, "Redis is still loading its data."),
@@ -57,16 +57,22 @@ def _explanation(error: Exception, command: str) -> UnmeasurableError:
     causes = list(_causes(error))
     for cause in causes:
         if isinstance(cause, exceptions.ResponseError) and (unknown := _UNKNOWN_COMMAND.match(str(cause))):
-            name = next((name for name in _CLIENT_COMMANDS if name == unknown[1].upper()), command)
-            return UnmeasurableError(
-                Problem.UNSUPPORTED_SERVER, f"The server, or a proxy before it, does not know the command {name}."
-            )
+            message = f"The server, or a proxy before it, does not know the command {_named(unknown[1], command)}."
+            return UnmeasurableError(Problem.UNSUPPORTED_SERVER, message)
+        if isinstance(cause, exceptions.NoPermissionError):
+            refused = _REFUSED_COMMAND.search(str(cause))
+            what = _named(refused[1], command) if refused else f"{command} on one of the queue's keys"
+            return UnmeasurableError(Problem.AUTH_FAILED, f"The Redis user may not run {what}.")
     for kind, problem, message in _EXPLANATIONS:
         if any(isinstance(cause, kind) for cause in causes):
             return UnmeasurableError(problem, message)
     if "DB index" in str(error):
         return UnmeasurableError(Problem.REDIS_UNREACHABLE, "The server has no database of that number.")
     return malformed(type(error).__name__)
+
+
+def _named(by_the_server: str, sent: str) -> str:
+    return next((name for name in _CLIENT_COMMANDS if name == by_the_server.upper()), sent)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
