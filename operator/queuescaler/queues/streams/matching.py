@@ -102,7 +102,7 @@ class MatchingStreams:
 
     def _is_idle(self, match: _Match, groups: Any) -> bool:
         """Redis's `lag` may be too high or nil, but is never too low."""
-        if not match.reading or match.reading.waiting or match.reading.in_flight:
+        if not match.reading or match.reading.waiting or match.reading.in_flight or match.reading.remarks:
             return False
         return any(each["name"] == self._group.encode() and each.get("lag") == 0 for each in groups)
 
@@ -115,7 +115,7 @@ class MatchingStreams:
                 del self.matches[name]
             elif error.problem is Problem.GROUP_MISSING:
                 found_at = match.found_at if match.entries else time.monotonic()
-                self.matches[name] = _Match(StreamSampler(name, self._group), None, error.entries, found_at)
+                self.matches[name] = _Match(match.sampler, None, error.entries, found_at)
             else:
                 raise
             return
@@ -146,4 +146,5 @@ class MatchingStreams:
         if discovery.pass_seconds > SLOW_PASS_SECONDS:
             message = f"Among so many keys, a new stream of {pattern} can go unseen for {discovery.pass_seconds:.0f}s."
             remarks.append(Remark("SlowDiscovery", message))
-        return tuple(remarks)
+        of_streams = (each for match in self.matches.values() if match.reading for each in match.reading.remarks)
+        return (*remarks, *{each.reason: each for each in of_streams}.values())  # one stream stands for all

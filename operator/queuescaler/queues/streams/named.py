@@ -109,6 +109,6 @@ class NamedStream:
             arrived=arrived,
             epoch=reading.epoch + self._cancellations,
             upcoming=delayed.upcoming,
-            remarks=self._refusal,
+            remarks=(*reading.remarks, *self._refusal),
         )
         return self._last

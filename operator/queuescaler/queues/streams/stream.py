@@ -5,11 +5,17 @@ from dataclasses import dataclass
 from queuescaler.queues.redis.connections import Client
 from queuescaler.queues.streams import snapshot as snapshots
 from queuescaler.queues.streams.holders import Holders
+from queuescaler.queues.streams.ids import EntryId
 from queuescaler.queues.streams.snapshot import Snapshot, Window
 from queuescaler.queues.streams.waiting import Count, WaitingCounter
-from queuescaler.scaling.sample import Reading
+from queuescaler.scaling.sample import Problem, Reading, Remark, UnmeasurableError
 
 FINISHED_OF_A_CAREFUL_TRIM = 900  # entries left behind the cursor, as our library leaves them; a full stream has few
+SKIP_SHOWN_FOR_SECONDS = 330.0  # a little longer than the loss that it explains
+_START_AT_ZERO = (
+    "Have each worker run XGROUP CREATE with the id 0 and MKSTREAM before it subscribes (FastStream: in an on_startup "
+    'hook, and not by last_id; taskiq: consumer_id="0").'
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +35,9 @@ class StreamSampler:
         self._holders = Holders(stream, group)
         self._previous: _Counted | None = None
         self._epoch = self._lost = self._completed = 0
+        self._passed = 0  # the group's position at the last reading
+        self._group_was_missing = False
+        self._skip: tuple[float, Remark] | None = None
 
     @property
     def improving(self) -> bool:
@@ -45,12 +54,22 @@ class StreamSampler:
         self._counter.start_over()
 
     async def read(self, client: Client) -> Reading:
-        snapshot = await self._snapshot(client)
+        try:
+            snapshot = await self._snapshot(client)
+        except UnmeasurableError as error:
+            if error.problem in (Problem.STREAM_MISSING, Problem.GROUP_MISSING):
+                self._group_was_missing, self._previous = True, None
+            if error.problem is Problem.STREAM_MISSING:
+                self._passed = 0
+            raise
         now = _Counted(snapshot, await self._counter.count(client, snapshot))
         oldest_age = await self._oldest_age(client, snapshot) if now.count.waiting else None
         holdings = await self._holders.read(client, snapshot)
 
         before, self._previous = self._previous, now
+        # A loss shows as a rise within one epoch, so what a new group has skipped is given from its second reading on.
+        skipped = self._skipped_by_new_group(now) if self._group_was_missing else 0
+        self._lost, self._passed, self._group_was_missing = self._lost + skipped, now.position, False
         if before and not before.count.improving:
             self._lost += _lost_between(before, now)
             # An estimate can step back. Holding the total until it catches up lets such errors cancel.
@@ -64,14 +83,30 @@ class StreamSampler:
             oldest_age=oldest_age,
             arrived=snapshot.added,
             completed=self._completed,
-            lost=self._lost,
+            lost=self._lost - skipped,
             epoch=self._epoch,
             held=holdings.held,
             estimated=not now.count.exact,
             overrun=before is not None and _overrun(before, now),
             buffered=holdings.buffered,
             buffered_age=holdings.buffered_age,
+            remarks=(self._skip[1],) if self._skip and snapshot.now < self._skip[0] else (),
         )
+
+    def _skipped_by_new_group(self, now: _Counted) -> int:
+        """Redis counts a group's reads only once they have touched an end of the stream, so no count is proof."""
+        snapshot, until = now.snapshot, now.snapshot.now + SKIP_SHOWN_FOR_SECONDS
+        passed = now.position - snapshot.in_flight - (self._passed if self._passed <= snapshot.added else 0)
+        if passed <= 0 or snapshot.last_deleted != EntryId(0, 0):  # deletions also stop that count
+            return 0
+        if snapshot.entries_read is None:
+            message = f"The group {self.group!r} was created at the end of {self.stream!r}, past what was waiting."
+            self._skip = until, Remark("MessagesSkipped", f"{message} {_START_AT_ZERO}")
+            return passed
+        if not now.count.waiting:  # which is also how a group at $ looks once it has read a newer message
+            message = f"The new group {self.group!r} is past {passed} messages of {self.stream!r}."
+            self._skip = until, Remark("NewGroup", f"{message} If it was created at $, some were never read.")
+        return 0
 
     async def _snapshot(self, client: Client) -> Snapshot:
         """An empty queue, the usual case, takes one round trip."""
@@ -86,6 +121,8 @@ class StreamSampler:
     async def _take(self, client: Client, window: Window | None = None) -> Snapshot:
         snapshot = await snapshots.take(client, self.stream, self.group, window)
         if self._previous and _went_backwards(self._previous.snapshot, snapshot):
+            if snapshot.added < self._previous.snapshot.added and snapshot.first != self._previous.snapshot.first:
+                self._group_was_missing, self._passed = True, 0  # both were made anew between two readings
             self.start_over()
         return snapshot
 
