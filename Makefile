@@ -8,6 +8,7 @@ SCRIPTS := .ci/run $(wildcard e2e/cluster/*-cluster tools/need-*) tools/actionli
 export PYTEST_ADDOPTS += -rfEs
 E2E := $(BIN)/pytest -v --tb=short --durations=0 --durations-min=30
 BULLMQ := tests/libraries/with_bullmq
+RQ_1 := .venv/rq-1/installed
 
 .PHONY: help test quick lint unit e2e demo demo-local generate bench bench-decisions upgrade pin
 .PHONY: redis prometheus openssl shellcheck node
@@ -18,7 +19,7 @@ help:  ## List these targets
 
 test: lint unit e2e  ## Everything, the cluster tests included
 
-quick: .venv/installed redis openssl node  ## The tests that take seconds
+quick: .venv/installed $(RQ_1) redis openssl node  ## The tests that take seconds
 	$(BIN)/pytest -q -n 2 -m "not slow and not realtime" tests
 
 lint: .venv/installed shellcheck  ## Style, types, layers, scripts, workflows, and drift in generated files
@@ -30,7 +31,7 @@ lint: .venv/installed shellcheck  ## Style, types, layers, scripts, workflows, a
 	tools/actionlint .github/workflows/*.yaml
 	$(BIN)/python -m tools.generate --check
 
-unit: .venv/installed redis openssl prometheus node  ## All tests that need no cluster
+unit: .venv/installed $(RQ_1) redis openssl prometheus node  ## All tests that need no cluster
 	$(BIN)/pytest -q -n 3 --dist worksteal -m "not realtime" tests
 	$(BIN)/pytest -q -n 3 --dist worksteal -m realtime --ignore tests/workers --ignore tests/libraries tests
 	$(BIN)/pytest -q -n 6 --dist worksteal tests/workers  # apart, since their many starts would slow the others' workers
@@ -98,4 +99,8 @@ shellcheck:
 	@echo "Installing Python packages into .venv"
 	@test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	@$(BIN)/pip install -q -r requirements-dev.txt -e .
+	@touch $@
+
+$(RQ_1): .venv/installed  # apart, since the tests need both it and the present RQ
+	@$(BIN)/pip install -q --no-deps --upgrade --target $(@D) rq==1.16.2
 	@touch $@

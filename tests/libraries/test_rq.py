@@ -4,84 +4,20 @@ import os
 import socket
 import subprocess
 import sys
-import time
-from datetime import UTC, datetime, timedelta
 
 import pytest
-from redis.asyncio import Redis
-from rq import Queue, Retry, SimpleWorker
+from rq import Retry
 from rq.scheduler import RQScheduler
 from rq.suspension import resume, suspend
-from rq.utils import utcformat
 
 from queuescaler.queues.rq import snapshot
-from queuescaler.queues.rq.reader import RqReader
-from queuescaler.resource.rq import Rq
 from queuescaler.scaling.sample import Effect, Problem, UnmeasurableError
-
-SUCCEEDS, FAILS = ("math.sqrt", 4), ("math.sqrt", -1)
-
-
-class Worker(SimpleWorker):
-    def pop(self):
-        self.job, self.queue = self.dequeue_job_and_maintain_ttl(timeout=None)
-
-    def begin(self):
-        self.begun = self.prepare_execution(self.job)
-        self.prepare_job_execution(self.job, remove_from_intermediate_queue=True)
-
-    def end(self):
-        self.perform_job(self.job, self.queue, self.begun)
-
-    def do(self, jobs):
-        for _ in range(jobs):
-            self.pop()
-            self.begin()
-            self.end()
-
-
-class App:
-    def __init__(self, client, reading_client):
-        self.client, self.reading_client = client, reading_client
-        self.watch("default")
-
-    def watch(self, *names, **options):
-        self.reader = RqReader(Rq.model_validate({"queues": [{"name": name} for name in names], **options}))
-
-    async def read(self):
-        return await self.reader.read(self.reading_client)
-
-    def queue(self, name="default"):
-        return Queue(name, connection=self.client)
-
-    def enqueue(self, count, name="default", call=SUCCEEDS, **options):
-        return [self.queue(name).enqueue(*call, **options) for _ in range(count)]
-
-    def schedule(self, seconds):
-        return self.queue().enqueue_in(timedelta(seconds=seconds), *SUCCEEDS)
-
-    def worker(self, *queues, age=0, **options):
-        worker = Worker(queues or ["default"], connection=self.client, **options)
-        worker.register_birth()
-        self.backdate(worker, "birth", age)
-        return worker
-
-    def backdate(self, owner, field, seconds):
-        self.client.hset(owner.key, field, utcformat(datetime.now(UTC) - timedelta(seconds=seconds)))
+from tests.libraries.with_rq.steps import FAILS, USER_OF_0_2_0, counts, remarks
 
 
 @pytest.fixture
-async def app(server):
-    async with Redis.from_url(server.url, protocol=2) as client:
-        yield App(server.client, client)
-
-
-def counts(reading):
-    return reading.arrived, reading.waiting, reading.in_flight, reading.completed
-
-
-def remarks(reading):
-    return [(remark.reason, remark.effect) for remark in reading.remarks]
+def app(rq_app):
+    return rq_app
 
 
 def completed(reading):
@@ -119,6 +55,7 @@ async def test_another_key_prefix(app, server):
     environment = os.environ | {"RQ_KEY_PREFIX": "{shop}"}
     subprocess.run([sys.executable, "-c", script, server.url], env=environment, check=True)  # noqa: ASYNC221
     app.watch("default", keyPrefix="{shop}")
+    await app.log_in(USER_OF_0_2_0.replace("rq:", "{shop}:"))
 
     reading = await app.read()
 
@@ -220,11 +157,11 @@ async def test_the_oldest_age_looks_past_a_job_at_the_front_and_one_that_has_exp
 
 
 async def test_a_running_job_names_its_worker_and_keeps_its_age_through_heartbeats(app):
-    (job,) = app.enqueue(1)
+    app.enqueue(1)
     worker = app.worker()
     worker.pop()
     worker.begin()
-    app.backdate(job, "started_at", 100)
+    app.wait(100)
     worker.maintain_heartbeats(worker.job, worker.begun)
 
     (held,) = (await app.read()).held
@@ -247,7 +184,8 @@ async def test_a_dead_workers_job_is_no_work_once_its_lease_has_run_out(app):
     worker.pop()
     worker.begin()
     await app.read()
-    app.client.zadd("rq:wip:default", {worker.begun.composite_key: time.time() - 1}, xx=True)
+    app.wait(91)
+    app.client.delete(worker.key)  # Redis expires it when the lease ends
 
     reading = await app.read()
 
@@ -278,9 +216,9 @@ async def test_an_overdue_job_waits_and_arrives_once(app):
 async def test_no_pod_is_added_for_jobs_that_no_scheduler_moves(app):
     for seconds in (-50, -40, 100):
         app.schedule(seconds)
-    worker = app.worker()
+    app.worker()
     starting = await app.read()
-    app.backdate(worker, "birth", 60)
+    app.wait(60)
     app.enqueue(1)
 
     reading = await app.read()
@@ -306,6 +244,7 @@ async def test_nothing_waits_or_arrives_while_rq_is_suspended(app):
     assert (reading.waiting, reading.oldest_age, reading.upcoming) == (0, None, ())
     assert reading.arrived == before.arrived
     assert remarks(reading) == [("Suspended", Effect.NONE)]
+    assert reading.blind, "or else KeepingUp would be true while jobs pile up"
     resume(app.client)
     assert counts(await app.read()) == (6, 6, 0, 0)
 
@@ -345,6 +284,28 @@ async def test_a_foreign_reply_is_not_taken_for_our_bug(app, command, reply):
     app.enqueue(1)
     app.reading_client.set_response_callback(command, lambda *_, **__: reply)
     with pytest.raises(UnmeasurableError, match="did not answer as Redis"):
+        await app.read()
+
+
+@pytest.mark.parametrize("command", ["TIME", "ZCOUNT", "ZRANGE", "LLEN", "LRANGE", "EXISTS", "SRANDMEMBER", "HMGET"])
+async def test_a_refused_command_is_named(app, command):
+    app.enqueue(1)
+    await app.log_in(f"{USER_OF_0_2_0} -{command}")
+    with pytest.raises(UnmeasurableError, match=f"may not run {command}\\.") as raised:
+        await app.read()
+    assert raised.value.problem is Problem.AUTH_FAILED
+
+
+async def test_so_is_a_command_that_is_refused_for_its_key(app):
+    app.enqueue(1)
+    await app.log_in(USER_OF_0_2_0.replace("rq:*", "rq:[^j]*"))
+    with pytest.raises(UnmeasurableError, match="may not run HMGET on one of the queue's keys"):
+        await app.read()
+
+
+async def test_and_one_that_the_client_sends_unasked(app):
+    await app.log_in(f"{USER_OF_0_2_0} -select", db=1)
+    with pytest.raises(UnmeasurableError, match="may not run SELECT"):
         await app.read()
 
 

@@ -40,9 +40,18 @@ def fields(reply: object, names: Sequence[str]) -> dict[str, str]:
     return {name: value.decode(errors="replace") for name, value in zip(names, values, strict=True)}
 
 
-def age(timestamp: str, now: float) -> float | None:
-    """RQ writes UTC, by the writer's clock."""
+def scored(reply: object) -> dict[bytes, float]:
+    """The reply to ZRANGE with WITHSCORES."""
+    flat = [expect(each, bytes) for each in expect(reply, list)]
     try:
-        return max(0, now - datetime.fromisoformat(timestamp).replace(tzinfo=UTC).timestamp())
+        return {member: float(score) for member, score in zip(flat[::2], flat[1::2], strict=True)}
+    except ValueError:
+        raise malformed() from None
+
+
+def stamp(text: str) -> float | None:
+    """As Unix time. RQ writes UTC, by the writer's clock, which may be minutes from Redis's."""
+    try:
+        return datetime.fromisoformat(text).replace(tzinfo=UTC).timestamp()
     except ValueError:
         return None
