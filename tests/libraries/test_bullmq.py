@@ -432,12 +432,12 @@ async def test_a_workers_limiter_is_learned_remembered_and_unlearned(bullmq, eit
     bullmq(5 * limited(9))
 
     assert learned == remembered == (pytest.approx(0.04, rel=0.1), None, True)
-    assert (await either.read()).allowance is None
+    assert (await either.read()).allowance == Allowance(None, None, reached=False)
 
 
 async def test_a_limiter_that_is_taken_out_is_forgotten(bullmq, sampler, server):
     bullmq(add(20) + 4 * limited(4))
-    await reading_where(sampler, lambda each: each.allowance)
+    await reading_where(sampler, lambda each: each.allowance.rate)
     server.client.delete("bull:mail:limiter")
     for _ in range(ABSENCES):
         bullmq(FINISH)
@@ -449,7 +449,7 @@ async def test_a_limiter_that_is_taken_out_is_forgotten(bullmq, sampler, server)
 async def test_a_limiter_is_not_blamed_while_the_workers_are_full(bullmq, either):
     bullmq(add(20) + "await take({limiter: {max: 9, duration: 100000}});")
 
-    assert [(await either.read()).allowance for _ in range(3)] == 3 * [None]
+    assert [(await either.read()).allowance for _ in range(3)] == 3 * [Allowance(None, None, reached=False)]
 
 
 async def test_a_window_that_is_shorter_than_a_sample_is_measured(bullmq, sampler):

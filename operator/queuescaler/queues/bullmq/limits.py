@@ -24,6 +24,7 @@ class Limits:
         self._reached_until = -math.inf
 
     def allowance(self, last: Snapshot, snapshot: Snapshot, starts: int) -> Allowance | None:
+        """It has no rate while a limiter is counting whose maximum has not shown yet."""
         now, seconds = snapshot.now, snapshot.now - last.now
         begun, left = snapshot.limiter or (0, 0)
         if begun < BY_HAND:
@@ -35,7 +36,7 @@ class Limits:
             self._reached_until = now + left + max(limit[1], 2 * seconds)
         full = snapshot.concurrency is not None and snapshot.active >= snapshot.concurrency
         reached = now < self._reached_until or (bool(snapshot.waiting) and (full or begun >= BY_HAND))
-        if not (limit or reached or snapshot.concurrency is not None):
+        if not (limit or reached or begun or snapshot.concurrency is not None):
             return None
         return Allowance(limit[0] / limit[1] if limit else None, snapshot.concurrency, reached)
 
