@@ -2,10 +2,14 @@
 
 import os
 import socket
+import time
 
 import pytest
 from rq import Retry
+from rq.scheduler import RQScheduler
+from rq.suspension import suspend
 
+from queuescaler.queues.reader import PodNames
 from queuescaler.scaling.sample import Effect, UnmeasurableError
 from tests.libraries.with_rq.steps import FAILS, SimpleWorker, counts, remarks
 
@@ -231,3 +235,39 @@ async def test_failures_are_counted_for_their_queue_and_so_are_tries_that_fail(a
     reading = await app.read()
 
     assert (reading.completed, reading.failed) == (10, 5)
+
+
+async def test_no_pod_is_added_for_jobs_that_a_scheduler_with_a_slow_clock_holds_back(app):
+    app.worker()
+    app.schedule(-5)
+    scheduler = RQScheduler(["default"], app.client)
+    scheduler.acquire_locks()
+    await app.read()
+    app.wait(15)
+    with app.clock_off_by(-180):
+        scheduler.enqueue_scheduled_jobs()
+
+    reading = await app.read()
+
+    assert (reading.waiting, reading.blind, remarks(reading)) == (0, True, [("SchedulerBehind", Effect.KEEPS_ONE_POD)])
+    scheduler.enqueue_scheduled_jobs()
+    assert (await app.read()).oldest_age >= 20
+
+
+@pytest.mark.parametrize("case", ["deaf", "its pod is gone", "it was restarted", "another queue", "suspended"])
+async def test_an_idle_worker_that_lets_jobs_wait_is_no_capacity(app, case):
+    pods = PodNames("", [socket.gethostname()])
+    app.watch("default", "low", pods=pods)
+    app.worker("low" if case == "another queue" else "default").set_state("idle")
+    app.enqueue(3)
+    if case == "it was restarted":
+        app.worker().take()
+    if case == "suspended":
+        suspend(app.client)
+    for seconds in (0, 2, 12):
+        app.wait(seconds)
+        assert not (await app.read()).deaf, "the pods have not been listed since"
+    if pods.wanted_since > pods.listed_at:
+        pods.names, pods.listed_at = [] if case == "its pod is gone" else pods.names, time.monotonic()
+
+    assert (await app.read()).deaf == (case == "deaf")

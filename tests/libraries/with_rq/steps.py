@@ -82,8 +82,8 @@ class App:
         yield
         self._skew = 0
 
-    def watch(self, *names, **options):
-        self.reader = RqReader(Rq.model_validate({"queues": [{"name": name} for name in names], **options}))
+    def watch(self, *names, pods=None, **options):
+        self.reader = RqReader(Rq.model_validate({"queues": [{"name": name} for name in names], **options}), pods)
 
     async def read(self):
         return await self.reader.read(self.reading_client)

@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 from queuescaler.queues.delayed import read_delayed
-from queuescaler.queues.reader import never_seen
+from queuescaler.queues.reader import PodNames, never_seen
 from queuescaler.queues.redis.connections import Client
 from queuescaler.queues.redis.errors import explained
 from queuescaler.queues.redis.replies import pair
@@ -12,6 +13,7 @@ from queuescaler.queues.rq import completions, running
 from queuescaler.queues.rq.backlog import Backlog
 from queuescaler.queues.rq.commands import count
 from queuescaler.queues.rq.completions import Completions, Totals
+from queuescaler.queues.rq.deaf import DeafPods
 from queuescaler.queues.rq.running import LEASE_SECONDS, Lease, Running
 from queuescaler.queues.rq.snapshot import MAX_WORKERS, Snapshot, take
 from queuescaler.queues.total import total_of
@@ -19,6 +21,7 @@ from queuescaler.resource.rq import Rq
 from queuescaler.scaling.sample import Effect, Held, Problem, Reading, Remark, Share, UnmeasurableError, Upcoming
 
 SCHEDULER_STARTS_WITHIN = 5.0  # seconds of its worker
+SCHEDULER_MOVES_WITHIN = 10.0  # seconds; it looks every second
 IDLE_WORKER_WRITES_WITHIN = 480.0  # seconds, on RQ's default settings
 
 _SUSPENDED = Remark("Suspended", "RQ is suspended, so no pod is added for its jobs. Run `rq resume`.")
@@ -35,8 +38,8 @@ _TOO_MANY_WORKERS = Remark(
 class RqReader:
     improving = False
 
-    def __init__(self, rq: Rq) -> None:
-        self._prefix, self._names = rq.key_prefix, rq.names
+    def __init__(self, rq: Rq, pods: PodNames | None = None) -> None:
+        self._prefix, self._names, self._deaf = rq.key_prefix, rq.names, DeafPods(pods)
         self._epoch, self._never_seen = -1, set(rq.names)
         self.start_over()
 
@@ -50,6 +53,7 @@ class RqReader:
         self._backlogs = dict.fromkeys(self._names, Backlog())
         self._totals = dict.fromkeys(self._names, Totals())
         self._left_out: dict[str, bool] = {}
+        self._unmoved_since: dict[str, float] = {}  # jobs have been overdue since then, with a scheduler there
 
     async def aclose(self) -> None:
         pass
@@ -80,7 +84,7 @@ class RqReader:
         self._note_what_is_left_out(snapshot)
         self._never_seen -= {name for name, queue in snapshot.queues.items() if queue.has_keys or ended.jobs[name]}
         shares = [Share(name, "", self._reading(name, snapshot, upcoming.get(name, ()))) for name in self._names]
-        return total_of(shares, self._epoch)
+        return replace(total_of(shares, self._epoch), deaf=self._deaf.count(last, snapshot))
 
     async def _look(self, client: Client) -> tuple[Snapshot, dict[bytes, Lease]]:
         """A worker registers only when it starts, so one that Redis has forgotten is found by memory or by its job."""
@@ -108,8 +112,12 @@ class RqReader:
 
     def _note_what_is_left_out(self, snapshot: Snapshot) -> None:
         """Jobs that stop counting, or count again, have neither begun nor arrived. So the totals begin anew."""
+        unmoved = (name for name, queue in snapshot.queues.items() if queue.overdue and queue.has_scheduler)
+        self._unmoved_since = {name: self._unmoved_since.get(name, snapshot.now) for name in unmoved}
         left_out = {
-            name: snapshot.suspended or bool(queue.overdue and _lacks_a_scheduler(name, snapshot))
+            name: snapshot.suspended
+            or bool(queue.overdue and _lacks_a_scheduler(name, snapshot))
+            or snapshot.now - self._unmoved_since.get(name, snapshot.now) > SCHEDULER_MOVES_WITHIN
             for name, queue in snapshot.queues.items()
         }
         changed = [name for name, was in self._left_out.items() if was != left_out[name]]
@@ -159,6 +167,9 @@ class RqReader:
                 "Start the workers with --with-scheduler."
             )
             yield Remark("NoScheduler", message, Effect.KEEPS_ONE_POD)
+        elif self._left_out[name]:
+            message = f"The scheduler leaves jobs of {name!r} overdue, which more pods can't help. Check its clock."
+            yield Remark("SchedulerBehind", message, Effect.KEEPS_ONE_POD)
         if any(job.lease.queue == name for job in self._abandoned.values()):
             message = f"A dead worker left jobs of {name!r}. One pod stays, as it takes a worker to retry or fail them."
             yield Remark("AbandonedJobs", message, Effect.KEEPS_ONE_POD)
