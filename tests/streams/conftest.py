@@ -8,7 +8,7 @@ from tests.support.redis_server import RedisServer
 
 NEED_CONDA = Path(__file__).parents[2] / "tools/need-conda"
 OTHER_SERVERS = {
-    "redis-6": ("redis-server=6", "redis-server"),
+    "redis-6": ("redis-server=6.2", "redis-server"),
     "redis-8": ("redis-server=8", "redis-server"),
     "valkey": ("valkey-server", "valkey-server"),
 }
