@@ -279,17 +279,20 @@ async def test_a_job_that_is_overtaken_keeps_its_own_wait(bullmq, unlogged, newe
     assert (late, begun(overtaken), begun(last)) == ([0, 2], 4, 3)
 
 
-async def test_waits_are_known_when_more_are_begun_than_are_followed(server, unlogged):
+@pytest.mark.parametrize("starts", [3000, 5000])
+async def test_waits_are_known_when_more_are_begun_than_are_followed(server, unlogged, starts):
     LIBRARY.fill(server.client, 5000)
     with server.client.pipeline() as batch:
         for job in range(1, 5001):
             batch.hset(f"bull:mail:{job}", "timestamp", ago(100))
+        # As when workers run on between the snapshot and the look at each job: one has ended, and one is removed too.
+        batch.hset("bull:mail:2", mapping={"processedOn": ago(0), "finishedOn": ago(0)}).delete("bull:mail:1")
         batch.execute()
     await unlogged.read()
-    server.client.rpop("bull:mail:wait", 3000)
+    server.client.rpop("bull:mail:wait", starts)
     after = await unlogged.read()
 
-    assert sum(each.messages for each in after.begun if each.least > 90) == begun(after) == 3000
+    assert sum(each.messages for each in after.begun if each.least > 90) == begun(after) == starts
 
 
 @pytest.mark.parametrize("command", [rule[1:] for rule in FIRST_ACL.split()[1:-1]])

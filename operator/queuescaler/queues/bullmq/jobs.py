@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from queuescaler.queues.bullmq.keys import Command, Keys, count, fields, number
 
+FIELDS = "timestamp", "opts", "processedOn", "finishedOn", "atm", "attemptsMade", "deid"
+
 
 class Job(NamedTuple):
     ready: float | None  # by its producer's clock. A retry and a flow's parent don't record it.
@@ -18,18 +20,18 @@ class Job(NamedTuple):
 async def look_up(keys: Keys, jobs: Collection[bytes]) -> dict[bytes, Job]:
     commands: list[Command] = []
     for job in jobs:
-        commands.append(("HMGET", job, "timestamp", "opts", "processedOn", "atm", "attemptsMade", "deid"))
-        commands.append(("EXISTS", job + b":processed"))
+        commands += [("HMGET", job, *FIELDS), ("EXISTS", job + b":processed"), ("EXISTS", job + b":lock")]
     replies = await keys.read(commands)
-    return dict(zip(jobs, map(_job, replies[::2], replies[1::2]), strict=True))
+    return dict(zip(jobs, map(_job, replies[::3], replies[1::3], replies[2::3]), strict=True))
 
 
-def _job(reply: object, had_children: object) -> Job:
-    timestamp, text, last_begun, attempts, attempts_in_4, deduplication = fields(reply, 6)
+def _job(reply: object, had_children: object, locked: object) -> Job:
+    timestamp, text, last_begun, ended, attempts, attempts_in_4, deduplication = fields(reply, len(FIELDS))
+    again = last_begun and not (ended or count(locked))  # or else a worker has taken it since the snapshot
     created, options = number(timestamp), _options(text)
     delay = number(str(options.get("delay")).encode()) or 0  # the job's own field is set to 0 when it falls due
     return Job(
-        ready=None if created is None or last_begun or count(had_children) else (created + delay) / 1000,
+        ready=None if created is None or again or count(had_children) else (created + delay) / 1000,
         delayed=bool(delay),
         attempts=None if timestamp is None else int(number(attempts or attempts_in_4) or 0),
         unique=bool(deduplication or options.get("jobId")),

@@ -28,11 +28,17 @@ class Arrival(NamedTuple):
     exact: bool = True  # or else it may have been any earlier
 
 
+class Line(NamedTuple):
+    oldest_age: float = 0.0
+    newest_age: float = 0.0
+    in_order: bool = True
+
+
 class Waiting:
     """It lasts for one epoch."""
 
     def __init__(self, resumed_at: float) -> None:
-        self.oldest_age, self.in_order = 0.0, True
+        self.line = Line()
         self.head: list[bytes] = []  # in the order in which workers take them
         self._arrivals: dict[bytes, Arrival] = {}
         self._resumed_at = resumed_at
@@ -48,21 +54,20 @@ class Waiting:
         self, last: Snapshot | None, snapshot: Snapshot, far: list[bytes], jobs: Mapping[bytes, Job], starts: int
     ) -> tuple[Begun, ...]:
         """Gives the waits of the `starts` jobs that were begun since the last snapshot."""
-        now, head, before = snapshot.now, _head(snapshot), (self.oldest_age, self.in_order)
+        head, was = _head(snapshot), self.line
         self._learn_skew(last, snapshot, jobs)
         waits = list(self._logged(snapshot))
         if last and not snapshot.events.whole:
             waits += self._left(last, snapshot, {*head, *far}, starts)
-        for job in (*head, *far):
-            if job not in self._arrivals:
-                self._arrivals[job] = self._arrival(snapshot, job, jobs.get(job))
+        self._place(snapshot, head, jobs)
+        self._place(snapshot, far, jobs)
 
-        self.oldest_age = max((self._wait(self._arrivals[job], now)[0] for job in (*head, *far)), default=0.0)
+        ages = [self._wait(self._arrivals[job], snapshot.now)[0] for job in (*head, *far)] or [0.0]
         times = (self._arrivals[job].time for job in head)
-        self.in_order = not snapshot.prioritized and all(one <= two + GRACE_SECONDS for one, two in pairwise(times))
-        counts = Counter(waits[:starts])
+        in_order = not snapshot.prioritized and all(one <= two + GRACE_SECONDS for one, two in pairwise(times))
+        self.line, counts = Line(max(ages), min(ages), in_order), Counter(waits[:starts])
         if last:
-            counts.update(self._unfollowed(last, snapshot, starts - counts.total(), *before))
+            counts.update(self._unfollowed(last, snapshot, starts, counts.total(), was))
         self.head = head
         self._forget(snapshot, {*head, *far})
         return tuple(Begun(messages, *wait) for wait, messages in counts.items())
@@ -92,23 +97,34 @@ class Waiting:
             else:
                 yield self._wait(arrival, last.now)[0], self._wait(arrival, snapshot.now)[1]
 
-    def _unfollowed(self, last: Snapshot, snapshot: Snapshot, jobs: int, age: float, in_order: bool) -> Counter[Wait]:
-        """They came and went between two readings, or from far back in a line. `age` was the oldest at the last."""
-        seconds = snapshot.now - last.now
+    def _unfollowed(self, last: Snapshot, snapshot: Snapshot, starts: int, followed: int, was: Line) -> Counter[Wait]:
+        """They came and went between two readings, or from far back in a line."""
+        seconds, jobs = snapshot.now - last.now, starts - followed
         overtook = not (last.plain and last.prioritized) and {*last.next_in_line} & {*snapshot.next_in_line}
-        if overtook or self._all_seen_at == last.now:  # so they are new
-            return +Counter[Wait]({(0.0, seconds): jobs})
-        if not (in_order and self.in_order) or seconds > MAX_EVEN_SECONDS:
-            return +Counter[Wait]({(0.0, age + seconds): jobs})
-        waits: Counter[Wait] = Counter()
-        for step in range(STEPS):
-            wait = round(age + (self.oldest_age - age) * (step + 1 / 2) / STEPS, 2)
-            waits[wait, wait] += jobs * (step + 1) // STEPS - jobs * step // STEPS
+        old = 0 if overtook or self._all_seen_at == last.now else max(0, min(jobs, last.waiting - followed))
+        waits = Counter[Wait]({(0.0, seconds): jobs - old})
+        if not (was.in_order and self.line.in_order) or seconds > MAX_EVEN_SECONDS:
+            waits[0.0, was.oldest_age + seconds] += old
+        elif old:
+            end = self.line.oldest_age if starts < last.waiting else was.newest_age + seconds * last.waiting / starts
+            for step in range(STEPS):
+                wait = round(was.oldest_age + (end - was.oldest_age) * (step + 1 / 2) / STEPS, 2)
+                waits[wait, wait] += old * (step + 1) // STEPS - old * step // STEPS
         return +waits
 
     def _wait(self, arrival: Arrival, until: float) -> Wait:
         seconds = round(max(0.0, until - max(arrival.time, self._resumed_at)), 2)
         return seconds, seconds if arrival.exact else None
+
+    def _place(self, snapshot: Snapshot, line: list[bytes], jobs: Mapping[bytes, Job]) -> None:
+        """A job that has ended and been removed since the snapshot is as old as the one behind it."""
+        behind = None
+        for job_id in reversed(line):
+            if job_id not in self._arrivals:
+                job = jobs.get(job_id)
+                gone = job and job.attempts is None
+                self._arrivals[job_id] = behind if gone and behind else self._arrival(snapshot, job_id, job)
+            behind = self._arrivals[job_id]
 
     def _arrival(self, snapshot: Snapshot, job_id: bytes, job: Job | None) -> Arrival:
         now, earliest = snapshot.now, self._all_seen_at
