@@ -1,75 +1,26 @@
 """What is special to Celery. The quick tests take their keys and heartbeats from the real library, in this process."""
 
-import asyncio
+import math
 import time
 from contextlib import AsyncExitStack, ExitStack, aclosing
 
 import pytest
-from celery import Celery
 from kombu import Exchange, Queue, pools
 from redis.asyncio import Redis, RedisCluster
 
-from queuescaler.queues.celery.budget import BYTES_PER_READING
-from queuescaler.queues.celery.ledger import MATCH_WITHIN, Ledger, Seen
-from queuescaler.queues.celery.messages import Heartbeat
-from queuescaler.queues.celery.names import our_nodes
-from queuescaler.queues.celery.overtaken import Overtaken
-from queuescaler.queues.celery.reader import CeleryReader
-from queuescaler.queues.celery.workers import Workers
-from queuescaler.resource.celery import Celery as Options
+from queuescaler.queues.celery.wire import BYTES_PER_READING
+from queuescaler.queues.reader import PodNames
 from queuescaler.scaling.sample import Effect, Problem, UnmeasurableError
 from tests.libraries.harness import DRAIN_TIME
+from tests.libraries.with_celery.broker import CHANNEL, Broker
 from tests.libraries.with_celery.library import LIBRARY, WORKER
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import eventually
-
-CHANNEL = "/0.celeryev/worker.heartbeat"
 
 
 @pytest.fixture
 def library():
     return LIBRARY
-
-
-class Broker:
-    """One Redis, as Celery and as our reader see it."""
-
-    def __init__(self, server, stack):
-        self.server, self._stack = server, stack
-        self.client = Redis.from_url(server.url, protocol=2)
-        stack.push_async_callback(self.client.aclose)
-
-    def app(self, **settings):
-        app = Celery(broker=self.server.url, set_as_current=False)
-        app.conf.update(settings)
-        self._stack.callback(app.close)
-        return app
-
-    def reader(self, *queues, pod_prefix=None, **options):
-        options["queues"] = [{"name": name} for name in queues or ["celery"]]
-        reader = CeleryReader(Options.model_validate(options), pod_prefix=pod_prefix)
-        self._stack.push_async_callback(reader.aclose)
-        return reader
-
-    def prefetch(self, app, count, queue="celery"):
-        channel = self._stack.enter_context(app.connection_for_read()).default_channel
-        return [channel.basic_get(queue) for _ in range(count)]
-
-    def beat(self, app, node, processed, active=0, kind="worker-heartbeat"):
-        with app.events.default_dispatcher(hostname=node) as events:
-            events.send(kind, freq=2.0, active=active, processed=processed)
-
-    async def listening(self, connections=1, channel=CHANNEL):
-        await eventually(
-            lambda: self.server.client.pubsub_numsub(channel)[0][1] == connections, "subscribers", 20, 0.01
-        )
-
-    async def read_until(self, reader, check):
-        async with asyncio.timeout(20):
-            while True:
-                if check(reading := await reader.read(self.client)):
-                    return reading
-                await asyncio.sleep(0.01)
 
 
 @pytest.fixture
@@ -215,7 +166,7 @@ async def test_overdue_tasks_keep_their_age_when_the_list_has_to_be_read_again(b
 
 async def test_more_etas_than_are_remembered_make_the_count_an_estimate(broker, monkeypatch):
     monkeypatch.setattr("queuescaler.queues.celery.lists.MAX_ETAS", 10)
-    monkeypatch.setattr("queuescaler.queues.celery.hearing.ROUND_SECONDS", 0.01)
+    monkeypatch.setattr("queuescaler.queues.celery.reader.ROUND", 0.01)
     send(broker.app(), 30, countdown=86400)
 
     reading = await broker.read_until(broker.reader(), lambda reading: "NoWorkerHeard" in reasons(reading))
@@ -223,37 +174,22 @@ async def test_more_etas_than_are_remembered_make_the_count_an_estimate(broker, 
     assert (reading.waiting, reading.estimated, reasons(reading)["NoWorkerHeard"]) == (20, True, Effect.HOLDS)
 
 
-async def test_a_worker_that_falls_silent_holds_the_fleet(broker, monkeypatch):
-    monkeypatch.setattr("queuescaler.queues.celery.workers.SILENT_AFTER", 0.1)
-    monkeypatch.setattr("queuescaler.queues.celery.hearing.ROUND_SECONDS", 0.01)
-    reader = broker.reader()
-    await reader.read(broker.client)
-    await broker.listening()
-    broker.beat(broker.app(), "celery@a", processed=1, active=1)
+async def test_with_the_first_protocol_the_eta_is_in_the_body(broker):
+    app, reader = broker.app(task_protocol=1), broker.reader()
+    send(app, 200, countdown=86400)
+    broker.prefetch(app, 100)
 
-    reading = await broker.read_until(reader, lambda reading: "WorkerSilent" in reasons(reading))
-
-    assert reasons(reading)["WorkerSilent"] is Effect.HOLDS
+    assert (await reader.read(broker.client)).waiting == 0
 
 
-@pytest.mark.parametrize(
-    ("active", "reason", "effect"), [(1, "TasksPrefetched", Effect.NONE), (0, "TasksStranded", Effect.KEEPS_ONE_POD)]
-)
-async def test_tasks_that_an_idle_worker_cannot_reach_are_mentioned(broker, monkeypatch, active, reason, effect):
-    monkeypatch.setattr("queuescaler.queues.celery.reader.STUCK_AFTER", 0)
-    monkeypatch.setattr("queuescaler.queues.celery.overtaken.BEAT_SECONDS", 0)
-    app, reader = broker.app(), broker.reader()
-    send(app, 2)
-    broker.prefetch(app, 2)
-    await reader.read(broker.client)
-    await broker.listening()
+async def test_a_task_that_a_worker_holds_for_later_needs_that_pod_and_no_other(broker):
+    app = broker.app()
+    send(app, 70, countdown=600)
+    broker.prefetch(app, 70)
 
-    def after_more_heartbeats(reading):
-        broker.beat(app, "celery@idle", processed=0)
-        broker.beat(app, "celery@other", processed=1, active=active)
-        return reason in reasons(reading)
+    reading = await broker.reader().read(broker.client)
 
-    assert reasons(await broker.read_until(reader, after_more_heartbeats))[reason] is effect
+    assert [(round(seconds, -2), messages) for seconds, messages in reading.upcoming] == [(600, 0)]
 
 
 async def test_far_etas_never_count_as_waiting_while_they_are_read_or_put_back(broker):
@@ -271,8 +207,8 @@ async def test_far_etas_never_count_as_waiting_while_they_are_read_or_put_back(b
 
 
 async def test_only_our_workers_count_and_totals_outlive_them_and_the_connection(broker):
-    app, reader = broker.app(), broker.reader(pod_prefix="mail-")
-    ours = "celery@mail-7d4b9c6f5-x2x4z"
+    ours, pods = "celery@high-mail-7d4b9c6f5-x2x4z", PodNames("mail-", ["mail-7d4b9c6f5-x2x4z"], math.inf)
+    app, reader = broker.app(), broker.reader(pods=pods)
     await reader.read(broker.client)
     await broker.listening()
     for processed in (500, 510):
@@ -385,76 +321,96 @@ async def test_nonsense_in_the_keys_and_on_the_channel_is_no_error(broker):
     assert (await broker.read_until(reader, lambda reading: reading.in_flight)).waiting == 5
 
 
+def bytes_out(broker):
+    return broker.server.client.info("stats")["total_net_output_bytes"]
+
+
 async def test_large_messages_are_read_less_often(broker):
     app = broker.app()
     send(app, 5, "x" * (BYTES_PER_READING // 2))
     broker.prefetch(app, 1)
-    reader, client = broker.reader(), broker.server.client
+    reader = broker.reader()
     await reader.read(broker.client)
-    before = client.info("stats")["total_net_output_bytes"]
+    before = bytes_out(broker)
 
     readings = [await reader.read(broker.client) for _ in range(8)]
 
-    assert client.info("stats")["total_net_output_bytes"] - before < 1.25 * 8 * BYTES_PER_READING
+    assert bytes_out(broker) - before < 1.25 * 8 * BYTES_PER_READING
     assert {each.waiting for each in readings} == {5}
+
+
+@pytest.mark.slow
+async def test_huge_tasks_among_small_ones_are_hardly_read_and_are_forgotten_once_they_have_gone(broker):
+    app, reader, client = broker.app(), broker.reader(), broker.server.client
+    for _ in range(4):
+        send(app, 60)
+        await reader.read(broker.client)
+    send(app, 1, "x" * 3_750_000)  # 5 MB, in base64
+    huge = client.lindex("celery", 0)
+    for place in range(79):
+        client.lpush("celery", huge.replace(b'"delivery_tag": "', b'"delivery_tag": "%d' % place))
+    client.hset("unacked", mapping=dict.fromkeys(range(20), b'[%s, "", "celery"]' % huge))
+    client.zadd("unacked_index", dict.fromkeys(range(20), time.time()))
+    before = bytes_out(broker)
+
+    for _ in range(10):
+        await reader.read(broker.client)
+    spent = bytes_out(broker) - before
+    client.delete("celery", "unacked", "unacked_index")
+    send(app, 5, countdown=86400)
+
+    assert spent < 30e6
+    assert (await reader.read(broker.client)).waiting == 0
+
+
+async def test_the_user_of_the_second_release_works_and_is_told_what_it_lacks(broker):
+    rules = "~celery* ~unacked ~unacked_index ~_kombu.binding.* &/*.celeryev/worker.* +time +llen +lrange +zrange"
+    rules += " +hmget +exists +srandmember +subscribe +select"
+    broker.server.client.execute_command("ACL", "SETUSER", "old", "on", ">p", *rules.split())
+    broker.stack.callback(broker.server.client.acl_deluser, "old")
+    send(app := broker.app(), 5)
+    send(app, 5, countdown=86400)
+    broker.prefetch(app, 2)
+    async with aclosing(Redis.from_url(broker.server.url, username="old", password="p", protocol=2)) as broker.client:
+        reading = await broker.read_until(broker.reader(), lambda reading: reading.waiting == 5)
+
+    assert ["MEMORY USAGE" in each.message for each in reading.remarks if each.reason == "SizesUnknown"] == [True]
 
 
 @pytest.mark.parametrize(
     ("node", "is_ours"),
     [
         ("celery@mail-7d4b9c6f5-x2x4z", True),
+        ("celery@worker1.mail-7d4b9c6f5-x2x4z", True),
+        ("celery@high-mail-7d4b9c6f5-x2x4z", True),
+        ("celery@mail-7d4b9c6f5-b2b4c", False),  # of the same name, in another namespace
         ("w1@mail-0.mail.shop.svc.cluster.local", True),
-        ("celery@mail-x2x4z", True),
-        ("celery@mail-slow-0", False),
-        ("celery@mail-slow-x2x4z", False),
+        ("celery@high-mail-1", True),
+        ("celery@slow-mail-0", False),
+        ("celery@mail-10", False),
+        ("celery@mail-0-b", False),
         ("celery@email-0", False),
     ],
 )
 def test_node_names(node, is_ours):
-    assert bool(our_nodes(None, "mail-").fullmatch(node)) is is_ours
-    assert bool(our_nodes("w1@*", "mail-").fullmatch(node)) is node.startswith("w1")
+    pods = PodNames("mail-", ["mail-7d4b9c6f5-x2x4z", "mail-0", "mail-1"], listed_at=2)
+
+    assert pods.host(node, 1, [node, "celery@mail-0"]) is is_ours
 
 
-@pytest.mark.parametrize("length", range(40, 56))
-def test_a_long_name_that_kubernetes_cuts_short_does_not_take_in_a_sibling(length):
-    def node_of(deployment):
-        return f"celery@{f'{deployment}-7d4b9c6f55-'[:58]}x2x4z"
+async def test_a_worker_whose_pod_is_not_listed_yet_holds_the_fleet_and_loses_no_count(broker, monkeypatch):
+    monkeypatch.setattr("queuescaler.queues.celery.reader.ROUND", 0.01)
+    app, reader = broker.app(), broker.reader(pods=(pods := PodNames("mail-")))
+    await reader.read(broker.client)
+    await broker.listening()
+    for processed in (0, 3):
+        broker.beat(app, "celery@mail-0", processed)
 
-    ours = our_nodes(None, f"{'m' * length}-")
+    unlisted = await broker.read_until(reader, lambda _: pods.wanted_since > pods.listed_at)
+    pods.names, pods.listed_at = ["mail-0"], time.monotonic()
 
-    assert ours.fullmatch(node_of("m" * length))
-    assert not ours.fullmatch(node_of(f"{'m' * length}-eu"))
-
-
-def test_a_purge_is_no_completion_and_hides_no_later_arrival():
-    ledger = Ledger(1, acks_late=False)
-    for now, present in ((0, 1000), (2, 0), (3 + MATCH_WITHIN, 0)):
-        ledger.follow([Seen(present, present, 0, exact=False)], started=0, active=0, now=now)
-
-    ledger.follow([Seen(0, 0, 0, exact=False)], started=5, active=0, now=5 + MATCH_WITHIN)
-
-    assert (ledger.accounts[0].arrived, ledger.accounts[0].completed) == (5, 5)
-
-
-def test_a_long_task_beside_short_ones_keeps_its_age_in_a_row_of_its_own():
-    workers = Workers()
-    for now in range(0, 62, 2):
-        workers.hear(Heartbeat("celery@a", 1, active=2, processed=2 + 3 * now, leaving=False), now)
-
-    rows = list(workers.live(60)[0].held(60))
-
-    assert max(row.seconds for row in rows) >= 60
-    assert sum(row.entries for row in rows if row.seconds < 2) == 2
-
-
-@pytest.mark.parametrize(("active", "rate", "overtaken"), [(0, 0, True), (2, 2, True), (2, 0, False)])
-def test_a_killed_workers_tasks_stop_waiting_but_not_those_behind_long_ones(active, rate, overtaken):
-    workers, finder, tags = Workers(), Overtaken(), {b"a", b"b"}
-    for now in range(0, 10, 2):
-        workers.hear(Heartbeat("celery@a", 1, active, processed=2 + rate * now, leaving=False), now)
-        finder.follow(tags, workers.live(now), now + 1)
-
-    assert finder.tags == (tags if overtaken else set())
+    assert (unlisted.completed, reasons(unlisted)["Listening"]) == (0, Effect.HOLDS)
+    await broker.read_until(reader, lambda reading: reading.completed == 3)
 
 
 @pytest.mark.realtime
@@ -496,12 +452,3 @@ async def test_a_misspelt_queue_does_not_pass_for_an_empty_one(broker):
     reading = await broker.reader("celery", "celrey").read(broker.client)
 
     assert ["'celrey'" in each.message for each in reading.remarks if each.reason == "NoSignOfQueue"] == [True]
-
-
-def test_what_workers_started_while_nobody_was_heard_is_not_counted_again():
-    workers = Workers()
-    for now, processed in ((0, 0), (60, 500), (62, 503)):
-        for node in ("celery@a", "celery@b"):
-            workers.hear(Heartbeat(node, 1, active=1, processed=processed, leaving=False), now)
-
-    assert workers.take_started() == 6

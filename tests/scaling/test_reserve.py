@@ -157,10 +157,10 @@ def test_lateness_that_more_pods_would_not_have_saved_adds_none(seed, cause):
         ({}, 99),
         ({"onTimeTarget": 99.9}, 99.9),
         ({"mode": "Advise"}, 0),
-        ({"redis": {"url": "redis://redis", "celery": {"queues": [{"name": "celery"}]}}}, 0),
+        ({"redis": {"url": "redis://redis", "celery": {"queues": [{"name": "celery"}]}}}, 99),
     ],
 )
-def test_only_a_true_count_of_a_fleet_that_we_size_feeds_it(more, target):
+def test_only_a_fleet_that_we_size_keeps_one(more, target):
     redis = {"url": "redis://redis", "streams": [{"name": "jobs"}], "group": "workers"}
     spec = {"scaleTargetRef": {"name": "a"}, "redis": redis, "drainTime": "1m", "maxReplicas": 9}
 

@@ -1,5 +1,9 @@
 """What the sampler asks of each kind of queue."""
 
+import math
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 from typing import Protocol
 
 from queuescaler.queues.redis.connections import Client
@@ -20,6 +24,26 @@ class Reader(Protocol):
         """The next client may lead to another server."""
 
     async def aclose(self) -> None: ...
+
+
+@dataclass
+class PodNames:
+    """The target's pods, for a library whose workers are known only by names that hold their pod's."""
+
+    prefix: str  # of each
+    names: Collection[str] = ()
+    listed_at: float = -math.inf
+    wanted_since: float = -math.inf  # a worker was first heard then, so a list from before may lack its pod
+
+    def host(self, node: str, first_heard_at: float, others: Iterable[str]) -> bool | None:
+        """Whether one of the pods hosts this worker. None if only a newer list can tell."""
+        for pod in (pod for pod in self.names if pod in node):
+            if re.search(rf"(?<![^\W_]){re.escape(pod)}(?![^\W_]|-)", node):
+                # A StatefulSet's slow-mail-0 also ends in mail-0. That pod's own worker, if it has one, is the nearer.
+                own = [each for each in others if each.rpartition("@")[2].partition(".")[0] == pod]
+                return node in own or not (own and pod.rpartition("-")[2].isdigit() and f"-{pod}" in node)
+        self.wanted_since = max(self.wanted_since, first_heard_at)
+        return False if self.listed_at > first_heard_at else None
 
 
 def never_seen(queue: str) -> Remark:

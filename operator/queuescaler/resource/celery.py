@@ -17,6 +17,6 @@ class Celery(JobLibrary):
     separator: Annotated[str, Field(min_length=1, max_length=16)] | None = None
     """The transport option sep, if you set it. It stands between a queue's name and a priority."""
     acks_late: bool = False
-    """Whether tasks are acknowledged only when they end, as with task_acks_late."""
+    """Not needed. It is only a first guess at task_acks_late, which is learned for each task."""
     worker_names: RedisName | None = None
     """A pattern for the workers' node names, such as mail@*. By default, those on the target's pods count."""

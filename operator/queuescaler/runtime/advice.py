@@ -38,7 +38,7 @@ NEXT_STEPS: dict[str, dict[str, str]] = {
         Problem.STREAM_MISSING: "Check the queue's name and the database. Workers or producers usually create it.",
         Problem.GROUP_MISSING: "Compare the group with what XINFO GROUPS lists. Workers usually create it.",
         Problem.WRONG_TYPE: "Name a key that is a stream. For a job library, use its own field in place of streams.",
-        Problem.UNSUPPORTED_SERVER: "Use Redis 7.0 or later, or Valkey. Let a named command through any proxy.",
+        Problem.UNSUPPORTED_SERVER: "Use Valkey or Redis 7.0 (6.2 for a job library). Let a proxy pass the command.",
         "TooManyStreams": "Narrow the pattern, delete finished streams, or share them among several workloads.",
     },
     "Scaling": {

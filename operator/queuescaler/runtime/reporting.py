@@ -69,6 +69,17 @@ def learned_from(status: Status, now: datetime) -> Estimates:
     return Estimates(*rates, limit, _stored_reserve(status, now), _last_hour(status.last_hour, status, now), hours)
 
 
+def ages_from(status: Status, spec: Spec, now: datetime) -> dict[str, float]:
+    """How long each queue's oldest message may have waited by now, for a library that does not say."""
+    gap = (now - datetime.fromisoformat(status.last_sample_time)).total_seconds() if status.last_sample_time else None
+    if gap is None or not spec.redis.library:
+        return {}
+    ages = {each.name: each.oldest_age_seconds for each in status.streams or () if each.waiting is not None}
+    if status.waiting is not None and not status.streams:
+        ages = {spec.redis.library.names[0]: status.oldest_age_seconds}
+    return {name: 0 if age is None else age + gap for name, age in ages.items() if gap <= MAX_GAP_SECONDS}
+
+
 def _stored_reserve(status: Status, now: datetime) -> Reserve:
     plan = status.reserve_plan
     if plan is None or len(plan.arrivals_by_minute) != MINUTES:

@@ -4,11 +4,10 @@ import asyncio
 import logging
 import time
 from collections.abc import Coroutine
-from contextlib import aclosing
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -19,6 +18,7 @@ from queuescaler.kube.reconcile.secrets import Secrets
 from queuescaler.kube.reconcile.status_writer import StatusWriter
 from queuescaler.kube.reconcile.waking import wake
 from queuescaler.kube.reconcile.workload import ClusterWorkload
+from queuescaler.queues.reader import PodNames
 from queuescaler.queues.readers import reader_for
 from queuescaler.queues.redis.connections import Connections
 from queuescaler.queues.redis.endpoint import resolve
@@ -26,21 +26,30 @@ from queuescaler.queues.sampler import Sampler
 from queuescaler.resource.spec import PAUSE_ANNOTATION
 from queuescaler.resource.status import Status
 from queuescaler.runtime.loop import ActionError, Loop
-from queuescaler.runtime.reporting import Key, Verdict, learned_from, out_of_action
+from queuescaler.runtime.reporting import Key, Verdict, ages_from, learned_from, out_of_action
 from queuescaler.runtime.turnstile import Turnstile
 from queuescaler.scaling.decision import Estimates
 from queuescaler.scaling.report.account import Account
 from queuescaler.scaling.state import State
 
 STALLED_AFTER = 600.0  # seconds; on a slow API server, a healthy turn can queue for minutes to write its status
+MAX_GENERATED_PREFIX = 58  # Kubernetes cuts the rest off a pod's name
 
 log = logging.getLogger(__name__)
+
+
+class _Source(NamedTuple):
+    """It outlives an edit that leaves the queues as they are, since Celery's ages are only in its reader."""
+
+    sampler: Sampler
+    pod_names: PodNames
 
 
 @dataclass
 class _Running:
     scaler: QueueScaler
     loop: Loop
+    source: _Source
     task: asyncio.Task[None]
 
     def serves(self, found: Object) -> bool:
@@ -94,7 +103,8 @@ class Controller:
             self._spawn(self._let_go(old.scaler))
         if scaler and found and len(self._running) < self._most:
             self._refused.pop(key, None)
-            self._start(scaler, _carried_over(scaler, old, found))
+            source = old.source if old and _same_source(old.scaler, scaler) else self._source(scaler, found)
+            self._start(scaler, source, _carried_over(scaler, old, found))
         elif scaler and key not in self._refused:
             self._refused[key] = None
             self._spawn(self._refuse(scaler))
@@ -118,17 +128,21 @@ class Controller:
         except ActionError as error:
             log.warning("%s: %s", scaler.key, error)
 
-    def _start(self, scaler: QueueScaler, learned: State | Estimates) -> None:
-        redis, namespace = scaler.spec.redis, scaler.key.namespace
+    def _source(self, scaler: QueueScaler, found: Object) -> _Source:
+        redis, namespace, latest = scaler.spec.redis, scaler.key.namespace, self._context.latest.get(scaler.key)
         locate = partial(resolve, redis, Secrets(self._context.api, namespace).read, namespace)
-        pod_prefix = f"{scaler.spec.scale_target_ref.name}-"
-        reader = reader_for(redis, may_sleep=not scaler.spec.min_replicas, pod_prefix=pod_prefix)
-        sampler = Sampler(self._connections, locate, reader)
-        workload = ClusterWorkload(self._context, scaler)
+        pod_names = PodNames(f"{scaler.spec.scale_target_ref.name}-"[:MAX_GENERATED_PREFIX])
+        status = latest.status if latest else Status.model_validate(found["status"])
+        waited = ages_from(status, scaler.spec, datetime.now(UTC))
+        reader = reader_for(redis, may_sleep=not scaler.spec.min_replicas, pods=pod_names, waited=waited)
+        return _Source(Sampler(self._connections, locate, reader), pod_names)
+
+    def _start(self, scaler: QueueScaler, source: _Source, learned: State | Estimates) -> None:
+        workload = ClusterWorkload(self._context, scaler, source.pod_names)
         loop = Loop(
             str(scaler.key),
             scaler.spec,
-            sampler,
+            source.sampler,
             workload,
             learned,
             paused_at=scaler.paused_at,
@@ -138,13 +152,15 @@ class Controller:
 
         async def run() -> None:
             try:
-                async with aclosing(sampler):
-                    await loop.run()
+                await loop.run()
             finally:
-                if scaler.key not in self._running:  # its last turn may have reported after it was deleted
+                successor = self._running.get(scaler.key)
+                if successor is None:  # its last turn may have reported after it was deleted
                     self._context.latest.pop(scaler.key, None)
+                if successor is None or successor.source is not source:
+                    await source.sampler.aclose()
 
-        self._running[scaler.key] = _Running(scaler, loop, self._spawn(run()))
+        self._running[scaler.key] = _Running(scaler, loop, source, self._spawn(run()))
 
     async def _on_error(self, workload: ClusterWorkload, error: Exception) -> None:
         self._context.on_error()
@@ -164,6 +180,16 @@ class Controller:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
+
+
+def _same_source(before: QueueScaler, after: QueueScaler) -> bool:
+    drain_times: Any = {"celery": {"queues": {"__all__": {"drain_time"}}}}
+    redis = [each.spec.redis.model_dump(exclude=drain_times) for each in (before, after)]
+    return bool(after.spec.redis.library) and (before.uid, before.target, redis[0]) == (
+        after.uid,
+        after.target,
+        redis[1],
+    )
 
 
 def _carried_over(scaler: QueueScaler, old: _Running | None, found: Object) -> State | Estimates:

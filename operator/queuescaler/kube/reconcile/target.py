@@ -36,7 +36,7 @@ class Target:
         self._resource = _WATCHED.get((reference.api_version, reference.kind))
         self._store = cache.get(self._resource) if self._resource else None
         self._polled: Scale | None = None
-        self._polled_at = self._listed_at = -math.inf
+        self._polled_at = self.listed_at = -math.inf
         self._listed_version = ""
         self._poll_failure: str | None = None
         self._unready_since: float | None = None
@@ -59,17 +59,17 @@ class Target:
             await self._poll()
         return self._polled
 
-    async def refresh_pods(self, scale: Scale, *, in_jobs: bool) -> None:
+    async def refresh_pods(self, scale: Scale, *, in_jobs: bool, wanted_since: float) -> None:
         """Only if they may have changed, and it matters. They are not watched: a cluster has too many."""
         now, all_ready = time.monotonic(), scale.replicas <= scale.ready >= scale.existing
         self._unready_since = None if all_ready else self._unready_since or now
         in_trouble = self.pods.obstacle or self.pods.failure or now - (self._unready_since or now) >= UNREADY_FOR
         changed = scale.version != self._listed_version or any(pod.terminating for pod in self.pods.pods)
-        if (in_trouble or (in_jobs and changed)) and now - self._listed_at >= POLL:
+        if ((in_trouble or (in_jobs and changed)) and now - self.listed_at >= POLL) or wanted_since > self.listed_at:
             try:
                 await self._list_pods(await self._get_scale())
             except ApiError as error:
-                self._listed_at = time.monotonic()
+                self.listed_at = time.monotonic()
                 self.pods.forget(str(error))
 
     async def write(self, replicas: int) -> None:
@@ -87,7 +87,7 @@ class Target:
             found = await self._get_scale()
             await self._list_pods(found)
         except ApiError as error:
-            self._poll_failure, self._listed_at = str(error), time.monotonic()
+            self._poll_failure, self.listed_at = str(error), time.monotonic()
             self.pods.forget(None)
         else:
             self._poll_failure = None
@@ -99,7 +99,7 @@ class Target:
 
     async def _list_pods(self, scale: Object | None) -> None:
         await self.pods.refresh(scale.get("status", {}).get("selector") if scale else None)
-        self._listed_at = time.monotonic()
+        self.listed_at = time.monotonic()
         self._listed_version = scale["metadata"]["resourceVersion"] if scale else ""
 
     async def _discover(self) -> Resource | None:

@@ -18,6 +18,7 @@ from queuescaler.kube.reconcile.plan import Observed, Step, plan, scaling_verdic
 from queuescaler.kube.reconcile.queuescaler import QueueScaler
 from queuescaler.kube.reconcile.status_writer import StatusWriter
 from queuescaler.kube.reconcile.target import Scale, Target
+from queuescaler.queues.reader import PodNames
 from queuescaler.resource.spec import PAUSE_ANNOTATION
 from queuescaler.runtime.loop import Report
 from queuescaler.runtime.reporting import Latest, Verdict, out_of_action, status_of
@@ -30,8 +31,8 @@ log = logging.getLogger(__name__)
 
 
 class ClusterWorkload:
-    def __init__(self, context: OperatorContext, scaler: QueueScaler) -> None:
-        self._context, self._scaler = context, scaler
+    def __init__(self, context: OperatorContext, scaler: QueueScaler, pod_names: PodNames) -> None:
+        self._context, self._scaler, self._pod_names = context, scaler, pod_names
         self._target = Target(context.api, context.cache, scaler.key.namespace, scaler.spec.scale_target_ref)
         self._hpa = Hpa(context.api, context.cache[HPAS], scaler)
         self._status = StatusWriter(context.api, context.cache[QUEUESCALERS], context.limiter, scaler)
@@ -51,7 +52,10 @@ class ClusterWorkload:
         if scale is None:
             return Fleet(0, 0)
         in_jobs = isinstance(queue, Reading) and queue.held_longer_than(WORTH_A_POD_LIST) > 0
-        await self._target.refresh_pods(scale, in_jobs=in_jobs)
+        await self._target.refresh_pods(scale, in_jobs=in_jobs, wanted_since=self._pod_names.wanted_since)
+        self._pod_names.names = [pod.name for pod in self._target.pods.pods]
+        if not self._target.pods.failure:
+            self._pod_names.listed_at = self._target.listed_at
         # A new identity tells the core that the count may have moved without it.
         pods, identity = self._target.pods, f"{scale.uid} {self._hands_off is None}"
         obstacle = ". ".join(each.rstrip(".") for each in (scale.obstacle, pods.obstacle) if each) or None

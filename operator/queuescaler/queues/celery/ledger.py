@@ -1,132 +1,123 @@
-"""Running totals for each queue.
+"""Running totals for each queue, and the waits of the tasks that began.
 
-The heartbeats count every task, but up to 2 s late, and name no queue. The keys show at once which queue a task left,
-but miss those that come and go between two readings. So each departure that is seen is matched with a start that a
-heartbeat reports. A start that is left over was an unseen arrival, and a departure that is left over was a removal.
+The heartbeats count every task, but a little late, and name no queue. The keys show at once which task left, but miss
+those that come and go between two readings. So each departure that is seen is matched with a start that a heartbeat
+reports. A start that is left over is an entry that began, or else an unseen arrival. A departure that is left over
+was a removal.
 """
 
-from collections import deque
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+import math
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Mapping, Sequence
 
-MATCH_WITHIN = 7.0  # seconds
+from queuescaler.queues.celery.acks import Acks
+from queuescaler.queues.celery.lists import TaskList
+from queuescaler.queues.celery.tasks import Cohort, Task, Tasks, count, take
+from queuescaler.queues.celery.workers import BEAT_SECONDS, MARGIN, Workers
+from queuescaler.scaling.sample import Begun
+
 MEMORY_TASKS = 200  # by which unseen ones are shared out
-MAX_COHORTS = 512
-
-
-class Seen(NamedTuple):
-    """One queue's keys at one reading."""
-
-    present: int  # due tasks, in its lists or unacknowledged
-    waiting: int  # those of them that wait for a live worker
-    left: int  # at least this many went since the last reading
-    exact: bool  # no more than that did
-
-
-@dataclass
-class Account:
-    arrived: int = 0
-    completed: int = 0
-    running: int = 0
-    present: int | None = None
-    unmatched: deque[tuple[float, int]] = field(default_factory=deque)  # departures, and when they were seen
-    cohorts: deque[tuple[float, int]] = field(default_factory=deque)  # the waiting tasks, and when they arrived
-    traffic: float = 0.0  # recent arrivals that were seen
-    credit: float = 0.0  # the fraction of an unseen task that rounding owes it
-
-    def see(self, seen: Seen, now: float) -> int:
-        """Returns the departures."""
-        before = seen.present if self.present is None else self.present
-        left = max(seen.left, before - seen.present)
-        arrivals, self.present = seen.present - before + left, seen.present
-        self.arrived, self.traffic = self.arrived + arrivals, self.traffic + arrivals
-        if left:
-            self.unmatched.append((now, left))
-        return left
-
-    def age(self, arrivals: int, waiting: int, at: float) -> None:
-        """Takes it that tasks are begun in the order of their arrival."""
-        if added := max(arrivals, waiting - _count(self.cohorts)):
-            self.cohorts.append((at, added))
-        _drop(self.cohorts, _count(self.cohorts) - waiting)
-        if len(self.cohorts) > MAX_COHORTS:
-            rows = list(self.cohorts)
-            self.cohorts = deque((rows[at][0], _count(rows[at : at + 2])) for at in range(0, len(rows), 2))
 
 
 class Ledger:
-    def __init__(self, queues: int, *, acks_late: bool) -> None:
-        self.accounts = [Account() for _ in range(queues)]
-        self._acks_late = acks_late
-        self._time: float | None = None
+    def __init__(self, lists: Mapping[str, Sequence[TaskList]], tasks: Tasks, workers: Workers, acks: Acks) -> None:
+        self._lists, self._tasks, self._workers, self._acks = lists, tasks, workers, acks
+        self.arrived, self.completed, self.running = Counter[str](), Counter[str](), Counter[str]()
+        self._traffic, self._owed = dict.fromkeys(lists, 0.0), dict.fromkeys(lists, 0.0)  # lately; by rounding
+        self._unmatched: list[tuple[float, deque[Cohort], bool]] = []  # when they left, and whether they are counted
+        self._left: list[tuple[float, Task]] = []  # entries that stayed a while, until heartbeats say what they were
+        self._freed_at = -math.inf  # when a slot last came free
 
-    def follow(self, seen: Sequence[Seen], started: int, active: int | None, now: float) -> int:
-        """`active` is None if no worker is heard. Returns the departures that were seen."""
-        accounts, before = self.accounts, [account.arrived for account in self.accounts]
-        left = sum(account.see(each, now) for account, each in zip(accounts, seen, strict=True))
-        running = [account.running for account in accounts]
-        finished = max(0, sum(running) + started - (active or 0))
-        reported = finished if self._acks_late else started
-        if active is None:
-            reported = max(reported, sum(_count(account.unmatched) for account in accounts))
-            finished = reported + (0 if self._acks_late else sum(running))
-        gone = self._match(reported, seen, now)
-        if self._acks_late:
-            done = gone
-            shares = apportion(active or 0, [each.present - each.waiting for each in seen])
-        else:
-            begun = [earlier + new for earlier, new in zip(running, gone, strict=True)]
-            done = apportion(min(finished, sum(begun)), begun)
-            shares = [each - ended for each, ended in zip(begun, done, strict=True)]
-            found = apportion((active or 0) - sum(shares), [each.present for each in seen])  # at a worker's first beat
-            shares = [each + more for each, more in zip(shares, found, strict=True)]
-        fading = MEMORY_TASKS / max(MEMORY_TASKS, sum(account.traffic for account in accounts))
-        for account, each, ended, share, arrived in zip(accounts, seen, done, shares, before, strict=True):
-            account.completed, account.running = account.completed + ended, share
-            account.traffic *= fading
-            account.age(account.arrived - arrived, each.waiting, (now + (self._time or now)) / 2)
-        self._time = now
-        return left
+    def follow(self, started: int) -> None:
+        tasks, workers, midway = self._tasks, self._workers, self._tasks.midway
+        fading = MEMORY_TASKS / max(MEMORY_TASKS, sum(self._traffic.values()))
+        self._traffic = {queue: fading * each + tasks.arrived[queue] for queue, each in self._traffic.items()}
+        self.arrived, self.waits = self.arrived + tasks.arrived, defaultdict[str, list[Begun]](list)
+        self._left += [(midway, task) for task in tasks.left if task.began or midway - task.taken > BEAT_SECONDS]
+        prompt = workers.interval <= 2 * BEAT_SECONDS and bool(workers.ours)  # or they can't be waited for
+        up_to_date = prompt or not (tasks.left or self._unmatched or tasks.arrived.total())
+        departed = [*tasks.passed, *(task.arrival for task in tasks.left if not task.began)]
+        self._unmatched.append((midway, deque(departed), not prompt))
+        self._begin([] if prompt else departed, midway)
+        spare = self._match(started)
 
-    def _match(self, reported: int, seen: Sequence[Seen], now: float) -> list[int]:
-        """Shares out the tasks that the heartbeats report."""
-        unmatched = [_count(account.unmatched) for account in self.accounts]
-        shares = apportion(min(reported, sum(unmatched)), unmatched)
-        for account, share in zip(self.accounts, shares, strict=True):
-            _drop(account.unmatched, share)
-            while account.unmatched and now - account.unmatched[0][0] > MATCH_WITHIN:
-                account.unmatched.popleft()
-        if unseen := reported - sum(shares):
-            pairs = zip(self.accounts, seen, strict=True)
-            weights = [(account.traffic + 1) * (1e-6 if each.exact else 1) for account, each in pairs]
-            for account, weight in zip(self.accounts, weights, strict=True):
-                account.credit += unseen * weight / sum(weights)
-            for place, share in enumerate(apportion(unseen, [max(0, each.credit) for each in self.accounts])):
-                self.accounts[place].credit -= share
-                self.accounts[place].arrived += share
-                shares[place] += share
-        return shares
+        evident = self._acks.learn(tasks, self._left, workers, started, spare) if up_to_date and workers.live else 0
+        for at, task in self._left:
+            if task.began and at < workers.all_heard_at - 2 * BEAT_SECONDS:
+                self._note([task.arrival], task.began if self._acks.is_late(task) else at)
+        self._left = [(at, task) for at, task in self._left if at >= workers.all_heard_at - 2 * BEAT_SECONDS]
+        ahead = sum(count(cohorts) for _, cohorts, counted in self._unmatched if counted)
+        active = min(workers.active + ahead, workers.slots * len(workers.live))
+        marked = self._mark(max(spare, evident, active - self.running.total()) if prompt else len(tasks.due), active)
+        self._unmatched.append((midway, deque([] if prompt else marked[spare:]), True))
+        self._add_unseen(spare - len(marked))
+        self._finish(active)
+
+    def _note(self, cohorts: Iterable[Cohort], began: float) -> None:
+        for arrived, queue, tasks, sure in cohorts:
+            self.waits[queue].append(Begun(tasks, wait := max(0, began - arrived), wait if sure else None))
+
+    def _begin(self, cohorts: Sequence[Cohort], at: float) -> None:
+        self._note(cohorts, at)
+        for cohort in cohorts:
+            self.running[cohort.queue] += cohort.tasks
+
+    def _match(self, started: int) -> int:
+        """Returns the starts that are left over."""
+        for at, cohorts, counted in self._unmatched:
+            started -= count(matched := take(cohorts, started))
+            self._begin([] if counted else matched, at)
+        too_old = self._workers.all_heard_at - 2 * BEAT_SECONDS
+        self._unmatched = [each for each in self._unmatched if each[1] and each[0] > too_old]
+        return started
+
+    def _mark(self, starts: int, active: int) -> list[Cohort]:
+        """Takes the oldest entries that are acknowledged late to have begun."""
+        due, live, midway = self._tasks.due, self._workers.live, self._tasks.midway
+        for task in due:
+            if task.began and not self._acks.is_late(task):  # that start was another task's
+                self._note([task.arrival], task.began)
+                task.began = None
+        running = [task for task in due if task.began]
+        held_up = min((each.changed_at for each in live if each.last.active), default=midway)
+        if running and held_up < midway - MARGIN and not all(task.began for task in self._tasks.left):
+            # Newer entries have overtaken it, so it may well be in the buffer of the worker that is held up.
+            running[-1].began = midway if (running[-1].began or 0) > held_up else running[-1].began
+        self._freed_at = midway if self._tasks.left or self._tasks.passed else self._freed_at
+        ready = [task for task in due if not task.began and self._acks.is_late(task)]
+        for task in (marked := ready[: max(0, min(starts, active - len(running)))]):
+            task.began = max(task.taken, task.arrival.arrived, self._freed_at)
+            self.running[task.arrival.queue] += 1
+        return [task.arrival for task in marked]
+
+    def _add_unseen(self, tasks: int) -> None:
+        """Workers take from the first list that has a task, so a backlog in a later one proves nothing."""
+        ways = {queue: next((each for each in lists if each.in_use), lists[0]) for queue, lists in self._lists.items()}
+        weights = {
+            queue: (self._traffic[queue] + 1) * (1e-6 if way.exact_for > 1 else 1) for queue, way in ways.items()
+        }
+        for queue, share in _share_out(tasks, weights, self._owed).items():
+            way, unseen = ways[queue], Cohort(self._tasks.midway, queue, share)
+            through = deque([unseen]) if way.exact_for > 1 else self._tasks.listed[way.key]
+            through.extend(() if way.exact_for > 1 else [unseen])
+            self.arrived[queue] += share
+            self._begin(take(through, share), unseen.arrived)
+
+    def _finish(self, active: int) -> None:
+        """Those that have begun and are not running have finished. An entry that runs says which queue's it is."""
+        loose = self.running - Counter(task.arrival.queue for task in self._tasks.due if task.began)
+        done = _share_out(min(self.running.total() - active, loose.total()), loose)
+        found = _share_out(active - self.running.total(), self._traffic)  # at a worker's first heartbeat
+        self.completed, self.running = self.completed + done, self.running - done + found
 
 
-def apportion(total: int, weights: Sequence[float]) -> list[int]:
-    """Whole shares that add up to the total, by the largest remainder."""
-    weights = weights if any(weights) else [1] * len(weights)
-    whole = sum(weights)
-    exact = [max(0, total) * weight / whole for weight in weights]
-    shares = [int(each) for each in exact]
-    for place in sorted(range(len(exact)), key=lambda at: shares[at] - exact[at])[: max(0, total - sum(shares))]:
-        shares[place] += 1
-    return shares
-
-
-def _count(rows: Sequence[tuple[float, int]]) -> int:
-    return sum(count for _, count in rows)
-
-
-def _drop(rows: deque[tuple[float, int]], count: int) -> None:
-    while count > 0 and rows:
-        at, oldest = rows.popleft()
-        if oldest > count:
-            rows.appendleft((at, oldest - count))
-        count -= oldest
+def _share_out(total: int, weights: Mapping[str, float], owed: dict[str, float] | None = None) -> Counter[str]:
+    """Whole shares that add up to the total. `owed` carries what rounding took from each over to the next time."""
+    whole, owed = sum(weights.values()), {} if owed is None else owed
+    for key, weight in weights.items():
+        owed[key] = owed.get(key, 0) + max(0, total) * (weight / whole if whole else 1 / len(weights))
+    shares = Counter({key: max(0, math.floor(owed[key]) - 1) for key in weights})
+    for _ in range(total - shares.total()):
+        shares[max(weights, key=lambda key: owed[key] - shares[key])] += 1
+    owed |= {key: owed[key] - share for key, share in shares.items()}
+    return +shares

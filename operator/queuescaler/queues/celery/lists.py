@@ -4,16 +4,12 @@ Tasks with an ETA lie among the others, and only reading them tells them apart. 
 stays the same while it is in the list, so that none has to be read twice.
 """
 
-import math
 from typing import Any
 
-from redis.asyncio import Redis
-
-from queuescaler.queues.celery.budget import Budget
-from queuescaler.queues.celery.commands import send, strings
-from queuescaler.queues.celery.messages import eta_of, fingerprint
+from queuescaler.queues.celery.formats import message_of, tag_of
+from queuescaler.queues.celery.wire import Wire
 from queuescaler.queues.redis.pipeline import Command
-from queuescaler.queues.redis.replies import expect, malformed
+from queuescaler.queues.redis.replies import expect
 
 FIRST_BATCH = 8  # messages
 MAX_ETAS = 10_000  # to remember; any more count as waiting
@@ -21,129 +17,92 @@ MAX_STRETCHES = 16
 
 
 class TaskList:
-    def __init__(self, key: str) -> None:
-        self._key = key
+    def __init__(self, queue: str, key: str, wire: Wire) -> None:
+        self.queue, self.key, self._wire = queue, key, wire
         self._positions = range(0)  # from the tail to the head
-        self._head: bytes | None = None  # fingerprints
-        self._tail: bytes | None = None
-        self._tail_since = 0.0
-        self._etas: dict[int, float] = {}
-        self._unread: list[range] = []
+        self._head = self.tail = b""  # tags
+        self.etas: dict[int, float] = {}
+        self.unread: list[range] = []
         self._delayed_share = 0.0  # of the last batch, which stands for those that are unread
-        self._peek = FIRST_BATCH
-        self._read_at = -math.inf
-        self._sent_after = -math.inf  # of the tasks that are yet to be read
-        self.in_use = False  # it has been seen to hold a task
+        self._peek, self.size = FIRST_BATCH, 0.0  # messages to read at the head, and the bytes of each
         self.taken = 0  # due tasks that evidently left since the last reading
-        self.exact = False  # no others left
+        self.exact_for = 0  # readings in which no others left
+        self.in_use = False  # it has been seen to hold a task
 
     @property
     def length(self) -> int:
         return len(self._positions)
 
     @property
-    def scanning(self) -> bool:
-        return bool(self._unread)
-
-    @property
     def is_estimate(self) -> bool:
-        return self.scanning or len(self._etas) >= MAX_ETAS
+        return bool(self.unread) or len(self.etas) >= MAX_ETAS
 
-    def commands(self, budget: Budget, sharers: int) -> list[Command]:
-        count = budget.allows(self._peek, sharers)
-        ends: list[Command] = [("LRANGE", self._key, -1, -1), ("LRANGE", self._key, 0, count - 1)]
-        return [("LLEN", self._key), *(ends if count else ())]
+    def commands(self, sharers: int) -> list[Command]:
+        count = self._wire.allows(self._peek, self.size, sharers)
+        return [("LRANGE", self.key, -1, -1), ("LRANGE", self.key, 0, count - 1)] if count else []
 
-    def follow(self, replies: list[Any], now: float, budget: Budget) -> None:
-        """Takes the replies to `commands`."""
-        length = expect(replies[0], int)
-        if not 0 <= length < 2**53:
-            raise malformed()
-        self.in_use |= length > 0
-        if not self._unread:
-            self._sent_after = self._read_at
-        self._read_at = now
-        if len(replies) == 1:  # no bytes to spare, so the length must do
-            self.taken, self.exact = max(0, self.length - length), False
-            self._move(max(0, length - self.length), length)
-            self._head = None
-            return
-        oldest, newest = strings(replies[1]), strings(replies[2])[:length]
-        budget.spend([*oldest, *newest])
-        tail, heads = fingerprint(oldest[0]) if oldest else None, [fingerprint(each) for each in newest]
+    def follow(self, replies: list[Any], now: float) -> None:
+        """Takes the length, and the replies to `commands` if there were any."""
+        length = min(max(0, expect(replies[0], int)), 2**53)
+        oldest, newest = (self._wire.paid(reply)[:length] for reply in replies[1:] or [[], []])
+        tail, heads = tag_of(oldest[0]) if oldest else b"", [tag_of(each) for each in newest]
         pushed = self._pushed(length, tail, heads)
-        self.exact = pushed is not None
+        self.exact_for, self.in_use = 0 if pushed is None else self.exact_for + 1, self.in_use or length > 0
         all_are_new = pushed is None and len(heads) == length and self._head and self._head not in heads
         popped = self.length if all_are_new else self.length + (pushed or 0) - length
-        popped_early = sum(eta > now for at, eta in self._etas.items() if at < self._positions.start + popped)
-        self.taken = 0 if self._unread else max(0, popped - popped_early)
-        if pushed is None:
-            if not all_are_new:  # so some may be read again
-                self._sent_after = min([self._sent_after, *self._etas.values()])
-            self._peek = 2 * max(FIRST_BATCH // 2, len(newest)) if self._positions else FIRST_BATCH
-            self._positions, self._etas, self._unread, pushed = range(0), {}, [], length
-        else:
-            self._peek = 2 * pushed + 1 + (FIRST_BATCH if pushed else 0)
+        popped_early = sum(eta > now for at, eta in self.etas.items() if at < self._positions.start + popped)
+        self.taken = 0 if self.unread else max(0, popped - popped_early)
+        self._peek = FIRST_BATCH + 2 * (min(self.length, len(newest)) if pushed is None else pushed)
+        if length and not heads:  # no bytes to spare, so the length must do
+            pushed = max(0, length - self.length)
+        elif pushed is None:
+            self._positions, self.etas, self.unread, pushed = range(0), {}, [], length
         self._move(pushed, length)
         if new := newest[:pushed]:
             self._note(new, now)
-        if tail != self._tail:
-            self._tail_since = now
-        self._head, self._tail = heads[0] if heads else None, tail
+        self._head, self.tail = heads[0] if heads else b"", tail
 
-    async def scan(self, client: Redis, now: float, budget: Budget) -> None:
+    async def scan(self, now: float) -> None:
         """Goes on only while it finds ETAs, so a plain backlog costs the same at any length."""
-        while self._unread:
-            stretch = self._unread[-1]
-            count = budget.allows(len(stretch) if self._delayed_share else min(len(stretch), FIRST_BATCH))
-            if not count:
+        while self.unread:
+            wanted = min(len(self.unread[-1]), MAX_ETAS if self._delayed_share else FIRST_BATCH)
+            if not (messages := await self.read(self._positions.start - self.unread[-1].stop, wanted)):
                 return
-            newest = self._positions.start - stretch.stop  # counted from the tail, which producers don't move
-            (reply,) = await send(client, [("LRANGE", self._key, newest, newest + count - 1)])
-            messages = strings(reply)[:count]
-            budget.spend(messages)
             self._note(messages, now)
-            if budget.is_spent:
+            if self._wire.left <= 0:
                 return
 
-    def etas(self) -> list[float]:
-        return list(self._etas.values())
+    async def read(self, first: int, count: int) -> list[bytes]:
+        """`first` is counted from the tail, which producers don't move."""
+        count = self._wire.allows(count, self.size)
+        replies = await self._wire.send(("LRANGE", self.key, first, first + count - 1)) if count else [[]]
+        return self._wire.paid(replies[0])[:count]
 
     def due(self, now: float) -> int:
-        unread = sum(map(len, self._unread))
-        return max(0, self.length - sum(eta > now for eta in self._etas.values()) - round(unread * self._delayed_share))
+        unread = sum(map(len, self.unread))
+        return max(0, self.length - sum(eta > now for eta in self.etas.values()) - round(unread * self._delayed_share))
 
-    def least_age(self, now: float) -> float:
-        """Of the oldest due task. With priorities, one can wait at the tail while newer ones overtake it."""
-        at_the_tail = self._positions and self._positions.start not in self._etas and not self._unread
-        return max(now - min(self._etas.values(), default=now), now - self._tail_since if at_the_tail else 0)
-
-    def _pushed(self, length: int, tail: bytes | None, heads: list[bytes]) -> int | None:
-        if tail and tail == self._tail and length >= self.length:
+    def _pushed(self, length: int, tail: bytes, heads: list[bytes]) -> int | None:
+        if tail and tail == self.tail and length >= self.length:
             return length - self.length
-        if self._head in heads:
-            pushed = heads.index(self._head)
-            return pushed if self.length + pushed != length else None  # or some were popped, and others put back
-        return None
+        pushed = heads.index(self._head) if self._head in heads else None
+        return None if pushed == length - self.length else pushed  # then some were popped, and others put back
 
     def _move(self, pushed: int, length: int) -> None:
         before = self._positions
         self._positions = after = range(before.stop + pushed - length, before.stop + pushed)
-        stretches = (range(after.start, before.start), *self._unread, range(before.stop, after.stop))
+        stretches = (range(after.start, before.start), *self.unread, range(before.stop, after.stop))
         still_there = (range(max(each.start, after.start), each.stop) for each in stretches)
-        self._unread = [each for each in still_there if each][-MAX_STRETCHES:]
+        self.unread = [each for each in still_there if each][-MAX_STRETCHES:]
         if after.start > before.start:
-            self._etas = {at: eta for at, eta in self._etas.items() if at >= after.start}
+            self.etas = {at: eta for at, eta in self.etas.items() if at >= after.start}
 
     def _note(self, messages: list[bytes], now: float) -> None:
-        """They are the newest of the last unread stretch, newest first. None was due before it was sent."""
-        stretch = self._unread.pop()
-        found = zip(reversed(stretch), map(eta_of, messages), strict=False)
-        etas = {at: max(eta, self._sent_after) for at, eta in found if eta}
-        self._etas |= etas
-        self._delayed_share = sum(eta > now for eta in etas.values()) / max(1, len(messages))
-        if etas and len(self._etas) < MAX_ETAS and len(stretch) > len(messages):
-            self._unread.append(stretch[: -len(messages)])
-        if len(self._etas) >= MAX_ETAS:
-            self._unread = []
-            self._etas = dict(list(self._etas.items())[:MAX_ETAS])
+        """They are the newest of the last unread stretch, newest first."""
+        stretch = self.unread.pop()
+        found = zip(reversed(stretch), messages, strict=False)
+        etas = {at: eta for at, text in found if b'"eta": null' not in text and (eta := message_of(text).eta)}
+        self._delayed_share = sum(eta > now for eta in etas.values()) / len(messages)
+        self.etas |= dict(list(etas.items())[: MAX_ETAS - len(self.etas)])
+        if etas and len(stretch) > len(messages) and len(self.etas) < MAX_ETAS:
+            self.unread.append(stretch[: -len(messages)])

@@ -1,193 +1,202 @@
 """One reading of a Celery app's queues.
 
-A prefetched task counts as waiting, and not as buffered. With Celery's defaults the buffers hold four tasks for each
-slot, so they are the first backlog that a fleet which is too small has, and often the only one.
+A task waits in a list, and then in `unacked`, where a worker has prefetched it. `tasks.py` follows it through both.
+It has begun when it leaves them or, if `acks.py` finds that it is acknowledged late, when a worker reports a start.
+The heartbeats say how many tasks each worker has started and is running, and `ledger.py` matches those counts with
+the tasks that were seen.
 """
 
 import asyncio
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, groupby, islice
 
 from redis.asyncio import Redis
 
 from queuescaler.queues.celery import remarks
-from queuescaler.queues.celery.budget import Budget
-from queuescaler.queues.celery.commands import NO_CLUSTER, send
-from queuescaler.queues.celery.hearing import Hearing
-from queuescaler.queues.celery.keys import Keys
-from queuescaler.queues.celery.ledger import Account, Ledger, Seen
+from queuescaler.queues.celery.acks import Acks
+from queuescaler.queues.celery.formats import Keys, tag_of
+from queuescaler.queues.celery.ledger import Ledger
 from queuescaler.queues.celery.lists import TaskList
-from queuescaler.queues.celery.names import our_nodes
-from queuescaler.queues.celery.overtaken import Overtaken
-from queuescaler.queues.celery.unacked import Taken, Unacked
-from queuescaler.queues.celery.upcoming import upcoming
-from queuescaler.queues.celery.workers import Worker
-from queuescaler.queues.reader import never_seen
+from queuescaler.queues.celery.subscription import Subscription
+from queuescaler.queues.celery.tasks import Tasks, count
+from queuescaler.queues.celery.unacked import Unacked
+from queuescaler.queues.celery.wire import Wire
+from queuescaler.queues.celery.workers import Workers
+from queuescaler.queues.reader import PodNames, never_seen
 from queuescaler.queues.redis.connections import Client
-from queuescaler.queues.redis.pipeline import Command
 from queuescaler.queues.redis.replies import expect, pair
 from queuescaler.queues.total import total_of
 from queuescaler.resource.celery import Celery
-from queuescaler.scaling.sample import Held, Problem, Reading, Remark, Share, UnmeasurableError
+from queuescaler.scaling.sample import Begun, Held, Problem, Reading, Remark, Share, UnmeasurableError, Upcoming
 
-LEAST_GAP_SECONDS = 0.2  # between readings that only wait for heartbeats
-STUCK_AFTER = 10.0  # seconds in a buffer, while another worker is idle
+NO_CLUSTER = "Celery does not run on a Redis Cluster. Give the address of its broker, without redis.cluster."
+FIRST_LOOK_SECONDS, LEAST_GAP_SECONDS = 5.0, 0.2  # for which a single look waits for heartbeats, and between readings
+ROUND = 1.25  # heartbeat intervals, in which every worker is heard
+MAX_READINGS_UNSUBSCRIBED = 15  # and not seconds, which also pass while Redis is down
+MAX_AHEAD = 2000  # seconds; of a task that is due later, nothing is said
+SAMPLED_NODES = 32  # of a list, for its size. Each is a large message, or up to 8 kB of small ones
 
 
 class CeleryReader:
-    def __init__(self, options: Celery, *, pod_prefix: str | None = None) -> None:
-        self._names, self._acks_late, self._keys = options.names, options.acks_late, Keys(options)
-        self._hearing = Hearing(self._keys, our_nodes(options.worker_names, pod_prefix))
-        self._budget, self._epoch, self._read_at = Budget(), 0, -math.inf
+    def __init__(self, options: Celery, pods: PodNames | None = None, waited: Mapping[str, float] = {}) -> None:
+        self._names, self._keys, self._waited, self._wire = options.names, Keys(options), waited, Wire()
+        self._workers, self._acks = Workers(options.worker_names, pods), Acks(late=options.acks_late)
+        self._subscription: Subscription | None = None
+        self._epoch = self._readings_unsubscribed = 0
+        self._joined_at = self._taken_unheard_at = -math.inf
         self._never_seen = list(self._names)
         self.start_over()
 
     @property
     def improving(self) -> bool:
-        return self._hearing.is_new or any(each.scanning for each in self._all_lists())
+        return self._is_new or any(each.unread for each in self._all_lists)
 
     def start_over(self) -> None:
         """The workers are kept, since their own counts don't depend on the way to Redis."""
-        self._epoch += 1
-        self._lists = {name: [TaskList(key) for key in self._keys.lists(name)] for name in self._names}
-        self._unacked, self._overtaken = Unacked(self._keys, self._names), Overtaken()
-        self._ledger = Ledger(len(self._names), acks_late=self._acks_late)
-        self._hearing.workers.take_started()
+        keys, wire = self._keys, self._wire
+        self._lists = {name: [TaskList(name, keys.list_of(name, n), wire) for n in keys.steps] for name in self._names}
+        self._all_lists = list(chain(*self._lists.values()))
+        self._unacked, self._tasks = Unacked(keys, self._names, wire), Tasks(self._all_lists, self._waited)
+        self._ledger = Ledger(self._lists, self._tasks, self._workers, self._acks)
+        self._workers.take_stock(time.monotonic())
+        self._epoch, self._started = self._epoch + 1, 0
 
     async def aclose(self) -> None:
-        await self._hearing.aclose()
+        subscription, self._subscription = self._subscription, None
+        if subscription:
+            await subscription.leave(self._workers.hear)
 
     async def read(self, client: Client) -> Reading:
         if not isinstance(client, Redis):
             raise UnmeasurableError(Problem.UNSUPPORTED_SERVER, NO_CLUSTER)
-        await self._hearing.follow(client)
-        if self._hearing.is_new:
-            await asyncio.sleep(max(0, self._read_at + LEAST_GAP_SECONDS - time.monotonic()))
-        server_time = await self._read_keys(client)
-        missing = await self._missing(client) if await self._has_a_sign(client) else [remarks.NO_SIGN]
+        await self._subscribe(client)
+        workers, tasks, unacked, last = self._workers, self._tasks, self._unacked, self._tasks.time
+        self._wire.begin(client)
+        noted = await self._missing()
+        self._started += workers.take_stock(time.monotonic())  # first, so that the keys show each of these starts
+        redis_time = await self._read_keys()
+        self._ledger.follow(self._started)
+        subscribed = self._subscription and self._subscription.since < math.inf
+        self._readings_unsubscribed = 0 if subscribed else self._readings_unsubscribed + 1
+        self._started, self._waited = 0, {}
+        moved = (
+            tasks.passed
+            or any(not each.began for each in tasks.left)
+            or any(each.taken >= last > 0 for each in tasks.due)
+        )
+        self._taken_unheard_at = tasks.time if moved and not workers.ours else self._taken_unheard_at
 
-        self._read_at = now = time.monotonic()
-        self._hearing.workers.forget_the_departed(now)
-        workers = self._hearing.workers.live(now)
-        active = sum(worker.last.active for worker in workers)
-        # What was overtaken goes back to its list, unless it is a long task that is acknowledged late.
-        put_back = set() if self._acks_late else self._overtaken.tags.intersection(self._unacked.gone)
-        gone = [each for tag, each in self._unacked.gone.items() if tag not in put_back]
-        due = {tag: each for tag, each in self._unacked.ours.items() if (each.eta or 0) <= server_time}
-        self._overtaken.follow(due, workers, now)
-        prefetched = self._prefetched(due, workers)
-        seen = [self._seen(name, list(due.values()), prefetched, gone, server_time) for name in self._names]
-        if self._ledger.follow(seen, self._hearing.workers.take_started(), active if workers else None, now):
-            self._hearing.saw_tasks_taken(now)
+        doubt, overflows = self._doubt(), unacked.horizon > -math.inf
+        unheard = doubt in (remarks.REFUSED, remarks.UNANSWERED, remarks.UNHEARD)
+        held_back = not workers.active and not all(task.began for task in tasks.due)  # so they are idle for a reason
+        listed = (cohorts[0].arrived for cohorts in tasks.listed.values() if cohorts and not held_back)
+        deaf = workers.count_the_deaf(min(listed, default=math.inf))
+        noted += [*([doubt] if doubt else ()), *(() if unheard else remarks.on_workers(tasks, workers, deaf))]
+        if overflows:  # a worker that stops puts its tasks back in their list, where they are seen
+            noted.append(remarks.TOO_MANY if tasks.taken else Remark(*remarks.TOO_MANY[:2]))
+        if refused := self._wire.refused:
+            noted.append(Remark("SizesUnknown", f"Redis refuses {refused}, so large messages are read in batches."))
+        shares = [
+            Share(name, "", self._reading(name, redis_time, unheard, unheard or overflows)) for name in self._names
+        ]
+        total = total_of(shares, self._epoch)
+        held = total.held or tuple(row for worker in workers.live for row in worker.held(tasks.time))
+        unsure = total.estimated or doubt not in (None, remarks.NEVER_HEARD) or bool(unacked.guessed) or overflows
+        return replace(total, held=held, estimated=unsure, remarks=tuple(noted), slots=workers.slots, deaf=deaf)
 
-        self._hearing.saw_redis_answer()
-        doubt = self._hearing.doubt(now)
-        unsure = doubt not in (None, remarks.NEVER_HEARD) or self._unacked.has_guesses or self._unacked.overflows
-        held = _deal([row for worker in workers for row in worker.held(now)], self._ledger.accounts)
-        shares = []
-        for name, account, each, rows in zip(self._names, self._ledger.accounts, seen, held, strict=True):
-            lists, taken = self._lists[name], [each for each in self._unacked.ours.values() if each.queue == name]
-            ages = [
-                *(now - at for at, _ in islice(account.cohorts, 1)),
-                *(each.least_age(server_time) for each in lists),
-                *(server_time - each.due_at for each in prefetched if each.queue == name),
-            ]
-            etas = [*(eta for each in lists for eta in each.etas()), *(each.eta for each in taken if each.eta)]
-            reading = Reading(
-                waiting=each.waiting,
-                in_flight=account.running,
-                oldest_age=max(0, *ages) if each.waiting else None,
-                arrived=account.arrived,
-                completed=account.completed,
-                epoch=self._epoch,
-                held=rows,
-                estimated=unsure or any(each.is_estimate for each in lists) or (self._acks_late and bool(prefetched)),
-                in_order=not any(each.length for each in lists[1:]),
-                upcoming=upcoming(etas, server_time),
-            )
-            shares.append(Share(name, "", reading))
-        noted = (*missing, doubt, *self._left_out(active), self._stuck(prefetched, workers, server_time))
-        return replace(total_of(shares, self._epoch), remarks=tuple(each for each in noted if each))
-
-    def _all_lists(self) -> list[TaskList]:
-        return [each for lists in self._lists.values() for each in lists]
-
-    async def _read_keys(self, client: Redis) -> float:
-        """The lists and the index go in one round trip, so that a task is seldom in both or neither."""
-        lists, budget = self._all_lists(), self._budget
-        budget.refill()
-        sharers = 2 * max(1, sum(bool(each.length) for each in lists))
-        asked = [each.commands(budget, sharers) for each in lists]
-        commands: list[Command] = [("TIME",), self._unacked.command, *(each for some in asked for each in some)]
-        clock, index, *replies = await send(client, commands)
-        seconds, microseconds = (expect(part, int) for part in pair(clock))
-        now, rest = seconds + microseconds / 1e6, iter(replies)
-        for each, some in zip(lists, asked, strict=True):
-            each.follow(list(islice(rest, len(some))), now, budget)
-        await self._unacked.follow(client, index, budget)
-        for each in lists:
-            await each.scan(client, now, budget)
-        return now
-
-    async def _has_a_sign(self, client: Redis) -> bool:
-        """An empty list has no key, but a queue that was ever used has left a binding."""
-        if self._hearing.workers.heard_at > -math.inf or any(each.length for each in self._all_lists()):
-            return True
-        exchanges = dict.fromkeys([*self._names, "celery", "celery.pidbox"])
-        (found,) = await send(client, [("EXISTS", *map(self._keys.bindings, exchanges))])
-        return bool(expect(found, int))
-
-    async def _missing(self, client: Redis) -> list[Remark]:
-        """Another queue's keys must not make a misspelt name look like an empty queue."""
-        self._never_seen = [name for name in self._never_seen if not any(each.length for each in self._lists[name])]
-        if self._never_seen:
-            bound = await send(client, [("EXISTS", self._keys.bindings(name)) for name in self._never_seen])
-            self._never_seen = [name for name, found in zip(self._never_seen, bound, strict=True) if not found]
-        arrived = {name: account.arrived for name, account in zip(self._names, self._ledger.accounts, strict=True)}
-        return [never_seen(name) for name in self._never_seen if not arrived[name]]
-
-    def _prefetched(self, due: dict[bytes, Taken], workers: Sequence[Worker]) -> list[Taken]:
-        """With late acknowledgements, the oldest entries are the tasks that are running."""
-        entries = sorted((each for tag, each in due.items() if tag not in self._overtaken.tags), key=lambda e: e.due_at)
-        return entries[sum(worker.most_running for worker in workers) :] if self._acks_late else entries
-
-    def _seen(self, name: str, due: list[Taken], prefetched: list[Taken], gone: list[Taken], now: float) -> Seen:
-        lists = self._lists[name]
-        listed, taken = sum(each.due(now) for each in lists), sum(each.queue == name for each in due)
-        left = sum(each.queue == name and (each.eta or 0) <= now for each in gone)
-        # Those that left a list and are not among the new entries have passed through a buffer unseen.
-        passed = sum(each.taken for each in lists) - self._unacked.new[name]
-        return Seen(
-            present=listed + taken,
-            waiting=listed + sum(each.queue == name for each in prefetched),
-            left=left + max(0, passed),
-            # Workers take from the first list that has a task, so a backlog in a later one proves nothing.
-            exact=next((each.exact for each in lists if each.in_use), False),
+    def _reading(self, name: str, redis_time: float, unheard: bool, blind: bool) -> Reading:
+        """With no heartbeats, each entry is in flight: it is running, or a task that is running is ahead of it."""
+        ledger, tasks, lists, now = self._ledger, self._tasks, self._lists[name], self._tasks.time
+        due = [task for task in tasks.due if task.arrival.queue == name]
+        claimed = [task.arrival for task in due if not (task.began or unheard)]
+        waiting = [*claimed, *chain(*(tasks.listed[each.key] for each in lists))]
+        # No new pod can take what a worker holds for later, but one must be there when it is due.
+        later = ((each.arrival.arrived - now, 0) for each in tasks.taken.values() if each.arrival.queue == name)
+        guessed = any(task.began and not self._acks.is_sure(task) for task in due)
+        return Reading(
+            waiting=count(waiting),
+            in_flight=len(due) if unheard else ledger.running[name],
+            oldest_age=max((now - each.arrived for each in waiting), default=None),
+            arrived=ledger.arrived[name],
+            completed=ledger.completed[name],
+            epoch=self._epoch,
+            held=tuple(Held("", now - task.taken, 1) for task in due if unheard),
+            estimated=guessed or any(each.is_estimate for each in lists),
+            in_order=not any(each.length for each in lists[1:]),
+            upcoming=_upcoming(chain(later, ((eta - redis_time, 1) for each in lists for eta in each.etas.values()))),
+            begun=tuple(Begun(each.messages, 0, None) if blind else each for each in ledger.waits[name]),
+            claimed=len(claimed),
+            blind=blind,
         )
 
-    def _stuck(self, prefetched: list[Taken], workers: Sequence[Worker], now: float) -> Remark | None:
-        stuck = sum(now - each.due_at > STUCK_AFTER for each in prefetched)
-        return remarks.prefetched(stuck) if stuck and any(not worker.last.active for worker in workers) else None
+    async def _read_keys(self) -> float:
+        """Returns Redis's time. The lists and the index go in one round trip, so that a task is seldom in neither."""
+        lists, wire, unacked = self._all_lists, self._wire, self._unacked
+        lengths = await wire.send(*(("LLEN", each.key) for each in lists))
+        filled = {each: length for each, length in zip(lists, lengths, strict=True) if expect(length, int) > 0}
+        sizes = await wire.sizes([("MEMORY USAGE", each.key, "SAMPLES", SAMPLED_NODES) for each in filled])
+        for (each, length), size in zip(filled.items(), sizes, strict=True):
+            each.size = size / length
+        asked = [[("LLEN", each.key), *(each.commands(2 * len(filled)) if each in filled else ())] for each in lists]
+        clock, index, *replies = await wire.send(("TIME",), unacked.command, *chain(*asked))
+        seconds, microseconds = (expect(part, int) for part in pair(clock))
+        redis_time, now, rest = seconds + microseconds / 1e6, time.monotonic(), iter(replies)
+        for each, some in zip(lists, asked, strict=True):
+            each.follow(list(islice(rest, len(some))), redis_time)
+        await unacked.follow(index)
+        gone, put_back = self._tasks.taken.keys() - unacked.entries.keys(), dict[bytes, str]()
+        for each in lists:
+            if each.tail in gone:  # a worker that stops returns its tasks there
+                put_back |= dict.fromkeys(map(tag_of, await each.read(-len(gone), len(gone))), each.key)
+            await each.scan(redis_time)
+        self._tasks.follow(unacked, put_back, now, redis_time)
+        return redis_time
 
-    def _left_out(self, active: int) -> Iterator[Remark]:
-        if (stranded := len(self._overtaken.tags) - (active if self._acks_late else 0)) > 0:
-            yield remarks.stranded(stranded)
-        if self._unacked.overflows:
-            yield remarks.TOO_MANY if self._unacked.ours else remarks.TOO_MANY_OF_OTHERS
+    async def _missing(self) -> list[Remark]:
+        """An empty list has no key, but a queue that was ever used has left a binding."""
+        keys, names = self._keys, [name for name in self._never_seen if not self._ledger.arrived[name]]
+        own = [("EXISTS", keys.bindings(name), *(each.key for each in self._lists[name])) for name in names]
+        usual = "EXISTS", keys.bindings("celery"), keys.bindings("celery.pidbox")
+        in_use, *found = await self._wire.send(usual, *own) if names else [True]
+        self._never_seen = [name for name, signs in zip(names, found, strict=True) if not signs]
+        in_use = in_use or self._workers.ours or len(self._never_seen) < len(self._names)
+        return [never_seen(name) for name in self._never_seen] if in_use else [remarks.NO_SIGN]
+
+    async def _subscribe(self, client: Redis) -> None:
+        """After a failover the client is another, while the workers and their counts are the same."""
+        pool = client.connection_pool
+        if not self._subscription or self._subscription.pool is not pool:
+            await self.aclose()
+            channels = self._keys.channels(pool.connection_kwargs.get("db", 0))
+            self._subscription, self._joined_at = (
+                Subscription.join(pool, channels, self._workers.hear),
+                time.monotonic(),
+            )
+        elif self._is_new:
+            await asyncio.sleep(max(0, self._tasks.time + LEAST_GAP_SECONDS - time.monotonic()))
+
+    @property
+    def _is_new(self) -> bool:
+        return self._doubt() is remarks.LISTENING and time.monotonic() < self._joined_at + FIRST_LOOK_SECONDS
+
+    def _doubt(self) -> Remark | None:
+        workers, subscription = self._workers, self._subscription
+        if not subscription or subscription.refused:
+            return remarks.REFUSED
+        if self._readings_unsubscribed > MAX_READINGS_UNSUBSCRIBED:
+            return remarks.UNANSWERED
+        if time.monotonic() < max(self._joined_at, subscription.since) + ROUND * workers.interval or workers.undecided:
+            return remarks.LISTENING
+        if self._taken_unheard_at > workers.heard_at and not workers.ours:
+            return remarks.UNHEARD
+        return remarks.NEVER_HEARD if workers.heard_at == -math.inf else remarks.SILENT if workers.silent else None
 
 
-def _deal(rows: list[Held], accounts: Sequence[Account]) -> Iterator[tuple[Held, ...]]:
-    """Heartbeats name no queue, so each gets rows for as many tasks as it is thought to have running."""
-    rows = sorted(rows, key=lambda row: row.seconds)
-    for account in accounts:
-        dealt, room = [], account.running
-        while rows and room > 0:
-            row = rows.pop()
-            dealt.append(row._replace(entries=min(row.entries, room)))
-            if row.entries > room:
-                rows.append(row._replace(entries=row.entries - room))
-            room -= row.entries
-        yield tuple(dealt)
+def _upcoming(tasks: Iterable[tuple[float, int]]) -> tuple[Upcoming, ...]:
+    """In groups, each half as far ahead again as the last."""
+    ahead = sorted(each for each in tasks if 0 < each[0] <= MAX_AHEAD)
+    groups = (list(group) for _, group in groupby(ahead, key=lambda each: int(math.log(max(1, each[0]), 1.5))))
+    return tuple(Upcoming(group[0][0], sum(tasks for _, tasks in group)) for group in groups)

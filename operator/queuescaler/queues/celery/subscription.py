@@ -14,7 +14,7 @@ from typing import Any
 from redis.asyncio import ConnectionPool
 from redis.exceptions import ResponseError
 
-from queuescaler.queues.celery.messages import Heartbeat, heartbeat_of
+from queuescaler.queues.celery.formats import Heartbeat, heartbeat_of
 
 QUIET_SECONDS = 5.0  # after which the server must show that it is still there
 RETRY_SECONDS = 0.5

@@ -1,116 +1,83 @@
 """The tasks that workers have taken and not acknowledged. All queues of a database share the keys that hold them."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from itertools import cycle
 from typing import NamedTuple
 
-from redis.asyncio import Redis
-
-from queuescaler.queues.celery.budget import Budget
-from queuescaler.queues.celery.commands import send, strings
-from queuescaler.queues.celery.keys import Keys
-from queuescaler.queues.celery.messages import Route, delivery_of
-from queuescaler.queues.redis.pipeline import Command
-from queuescaler.queues.redis.replies import expect, malformed, optional
+from queuescaler.queues.celery.formats import Keys, message_of
+from queuescaler.queues.celery.wire import MAX_BATCH, Wire
+from queuescaler.queues.redis.replies import expect, malformed
 
 WINDOW = 4096  # the newest entries; older ones are not looked at
-MAX_ROUTES = 1024  # to remember
-LOOKUPS_PER_READING = 8
-MAX_BINDINGS = 256  # of one exchange
+MAX_ROUTES, LOOKUPS_PER_READING, MAX_BINDINGS = 1024, 8, 256
 
 
-class Taken(NamedTuple):
-    queue: str | None  # None if it is not one of ours
+class Entry(NamedTuple):
+    list: str | None  # the key that it was taken from; None if that is not one of ours
+    task: str
     eta: float | None
-    received: float
-    guessed: bool = False
-
-    @property
-    def due_at(self) -> float:
-        return max(self.received, self.eta or 0)
+    received: float  # by the worker's clock
 
 
 class Unacked:
-    def __init__(self, keys: Keys, queues: Sequence[str]) -> None:
-        self._keys, self._queues = keys, queues
-        self._entries: dict[bytes, Taken] = {}
-        self._routes: dict[Route, str | None] = {}
-        self._examples: list[Taken] = []  # the last that were read
-        self.command: Command = ("ZRANGE", keys.unacked_index, -WINDOW, -1, "WITHSCORES")
-        self.ours: dict[bytes, Taken] = {}  # by tag, oldest first
-        self.gone: dict[bytes, Taken] = {}  # ours that were there at the last reading
-        self.new: Counter[str | None] = Counter()  # for each queue, those that were not
+    def __init__(self, keys: Keys, queues: Sequence[str], wire: Wire) -> None:
+        self._keys, self._queues, self._wire = keys, queues, wire
+        self._routes: dict[tuple[str, str], str | None] = {}
+        self._examples = [Entry(None, "", None, 0)]  # the last that were read
+        self.command = ("ZRANGE", keys.unacked_index, -WINDOW, -1, "WITHSCORES")
+        self.entries: dict[bytes, Entry] = {}  # by tag, oldest first
+        self.guessed: list[bytes] = []
+        self.horizon = -math.inf  # entries that were received before this are unseen
 
-    @property
-    def overflows(self) -> bool:
-        return len(self._entries) >= WINDOW
-
-    @property
-    def has_guesses(self) -> bool:
-        return any(each.guessed for each in self._entries.values())
-
-    async def follow(self, client: Redis, reply: object, budget: Budget) -> None:
+    async def follow(self, reply: object) -> None:
         """Takes the reply to `command`. Each entry is read once, and those beyond the budget are taken to be alike."""
-        received = _scores(reply)
-        known = {tag: each for tag, each in self._entries.items() if tag in received and not each.guessed}
-        unread = [tag for tag in received if tag not in known]
-        if count := budget.allows(len(unread), sharers=2):
-            tags = unread[:: len(unread) // count][:count]
-            read = await self._read(client, {tag: received[tag] for tag in tags}, budget)
-            known, self._examples = known | read, list(read.values()) or self._examples
-            for tag in set(tags) - set(read):  # acknowledged just now, and perhaps another app's
-                del received[tag]
-        examples = cycle(self._examples or [Taken(None, None, 0)])
-        self._entries = {
-            tag: known.get(tag) or next(examples)._replace(received=at, guessed=True) for tag, at in received.items()
-        }
-        self.gone = {tag: each for tag, each in self.ours.items() if tag not in received}
-        self.new = Counter(each.queue for tag, each in self._entries.items() if tag not in self.ours)
-        self.ours = {tag: each for tag, each in self._entries.items() if each.queue}
+        received, guessed = _scores(reply), set(self.guessed)
+        self.horizon = min(received.values()) if len(received) >= WINDOW else -math.inf
+        unread = [tag for tag in received if tag in guessed or tag not in self.entries]
+        tags = _some(unread, MAX_BATCH)
+        size = max(await self._wire.sizes([("HSTRLEN", self._keys.unacked, tag) for tag in tags]), default=0)
+        tags = _some(tags, self._wire.allows(len(tags), size, sharers=2))
+        read = await self._read({tag: received[tag] for tag in tags}) if tags else {}
+        for tag in set(tags) - set(read):  # acknowledged just now, and perhaps another app's
+            del received[tag]
+        self._examples, self.guessed = list(read.values()) or self._examples, list(set(unread) - set(tags))
+        examples, known = cycle(self._examples), self.entries | read
+        self.entries = {tag: known.get(tag) or next(examples)._replace(received=at) for tag, at in received.items()}
 
-    async def _read(self, client: Redis, received: dict[bytes, float], budget: Budget) -> dict[bytes, Taken]:
-        (reply,) = await send(client, [("HMGET", self._keys.unacked, *received)])
-        pairs = zip(received, expect(reply, list), strict=False)
-        entries = {tag: entry for tag, each in pairs if (entry := optional(each, bytes)) is not None}
-        budget.spend(entries.values())
-        deliveries = {tag: delivery_of(entry) or (Route("", ""), None) for tag, entry in entries.items()}
-        await self._look_up(client, {route for route, _ in deliveries.values() if route.exchange})
-        return {tag: Taken(self._queue(route), eta, received[tag]) for tag, (route, eta) in deliveries.items()}
+    async def _read(self, received: dict[bytes, float]) -> dict[bytes, Entry]:
+        (reply,) = await self._wire.send(("HMGET", self._keys.unacked, *received))
+        found = {tag: message_of(text) for tag, text in zip(received, self._wire.paid(reply), strict=False) if text}
+        await self._look_up({each.route for each in found.values() if each.route[0]})
+        entries = {}
+        for tag, (route, priority, task, eta) in found.items():
+            # Unless the app has exchanges of its own, the routing key is the queue's name.
+            queue = self._routes.get(route, route[1] if route[1] in self._queues else None)
+            entries[tag] = Entry(queue and self._keys.list_of(queue, priority), task, eta, received[tag])
+        return entries
 
-    def _queue(self, route: Route) -> str | None:
-        """Unless the app has exchanges of its own, the routing key is the queue's name."""
-        return self._routes.get(route, route.key if route.key in self._queues else None)
-
-    async def _look_up(self, client: Redis, routes: set[Route]) -> None:
-        new = [route for route in routes if route not in self._routes][:LOOKUPS_PER_READING]
-        if not new:
-            return
-        if len(self._routes) > MAX_ROUTES:
-            self._routes.clear()
-        replies = await send(
-            client, [("SRANDMEMBER", self._keys.bindings(each.exchange), MAX_BINDINGS) for each in new]
-        )
-        for route, reply in zip(new, replies, strict=True):
-            bindings = (each.decode(errors="replace") for each in strings(reply))
-            bound = (queue for each in bindings for queue in self._queues if self._binds(each, route, queue))
-            self._routes[route] = next(bound, None)
-
-    def _binds(self, binding: str, route: Route, queue: str) -> bool:
+    async def _look_up(self, routes: set[tuple[str, str]]) -> None:
         """A binding is a routing key, a pattern and a queue. The first may have a topic's wildcards."""
-        separator = self._keys.separator
-        if not binding.endswith(separator + queue):
-            return False
-        key = binding.removesuffix(separator + queue).rpartition(separator)[0]
-        return fnmatchcase(route.key, key[:256].replace("#", "*"))
+        self._routes, separator = self._routes if len(self._routes) < MAX_ROUTES else {}, self._keys.separator
+        new = [route for route in routes if route not in self._routes][:LOOKUPS_PER_READING]
+        commands = (("SRANDMEMBER", self._keys.bindings(exchange), MAX_BINDINGS) for exchange, _ in new)
+        for route, reply in zip(new, await self._wire.send(*commands), strict=True):
+            self._routes[route] = None
+            for binding in (each.decode(errors="replace") for each in self._wire.paid(reply)):
+                for queue in (queue for queue in self._queues if binding.endswith(separator + queue)):
+                    key = binding.removesuffix(separator + queue).rpartition(separator)[0][:256].replace("#", "*")
+                    self._routes[route] = queue if fnmatchcase(route[1], key) else self._routes[route]
+
+
+def _some(tags: list[bytes], count: int) -> list[bytes]:
+    """Evenly spread."""
+    return tags[:: max(1, len(tags) // max(1, count))][:count]
 
 
 def _scores(reply: object) -> dict[bytes, float]:
-    flat = strings(reply)[: 2 * WINDOW]
+    flat = [expect(each, bytes) for each in expect(reply, list)[: 2 * WINDOW]]
     try:
-        scores = dict(zip(flat[::2], map(float, flat[1::2]), strict=True))
+        return {tag: at for tag, at in zip(flat[::2], map(float, flat[1::2]), strict=True) if math.isfinite(at)}
     except ValueError:
         raise malformed() from None
-    return {tag: score for tag, score in scores.items() if math.isfinite(score)}

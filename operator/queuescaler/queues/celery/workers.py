@@ -1,104 +1,112 @@
 """What the heartbeats say of each worker: how many tasks it has started, and how many it is running."""
 
 import math
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 
-from queuescaler.queues.celery.messages import Heartbeat
+from queuescaler.queues.celery.formats import Heartbeat
+from queuescaler.queues.reader import PodNames
 from queuescaler.scaling.sample import Held
 
-BEAT_SECONDS = 2.0
-SILENT_AFTER = 10.0  # seconds
-FORGET_AFTER = 120.0
-MAX_WORKERS = 10_000
-MAX_ROWS = 32  # for one worker; it has one for each task, up to this many
+BEAT_SECONDS = 2.0  # Celery's default
+MARGIN = 6.0  # seconds for which a live worker may seem to be silent or idle
+FORGET_AFTER = 120.0  # seconds of silence
+MAX_WORKERS, MAX_ROWS = 10_000, 4  # the rows are of one worker's running tasks
 
 
-@dataclass
+@dataclass(slots=True)
 class Worker:
     last: Heartbeat
+    ours: bool | None  # None until the pods have been listed
+    first_heard_at: float
     heard_at: float
+    changed_at: float  # when it was last seen to begin or end a task
+    started: int = 0  # tasks that are not counted yet
     starts: list[tuple[float, int]] = field(default_factory=list)  # of its running tasks, if the oldest end first
-    busy_since: float | None = None  # no running task is older
+    busy_since: float = math.inf  # no running task is older
     slots: int = 0  # the most that it was seen to run
-    started_lately: bool = False
-    had_room_at: float = -math.inf  # a slot stayed free from then until the next heartbeat
+    busy_slots: int = 0  # at both of its last heartbeats
+    ran_on: int = 0  # tasks that were running at both
+    deaf: bool = False
 
-    @property
-    def most_running(self) -> int:
-        """One that is starting tasks may have filled its slots since the heartbeat."""
-        return max(1, self.slots) if self.started_lately else self.last.active
-
-    def follow(self, beat: Heartbeat, started: int, now: float) -> None:
-        seconds = min(now - self.heard_at, SILENT_AFTER)
+    def follow(self, beat: Heartbeat, now: float) -> None:
+        started = beat.processed - self.last.processed
         new = max(min(started, beat.active), beat.active - self.last.active)
-        self.slots = max(self.slots, beat.active)
-        self.starts = [*_newest(self.starts, beat.active - new), *_spread(new, now, seconds / max(started, new, 1))]
-        if not beat.active:
-            self.busy_since = None
-        elif self.busy_since is None or (started and self.slots == 1):
-            self.busy_since = self.starts[0][0]
-        if not started and max(beat.active, self.last.active) < max(1, self.slots):
-            self.had_room_at = self.heard_at
-        self.last, self.heard_at, self.started_lately = beat, now, bool(started)
+        self.starts.append((now - min(now - self.heard_at, beat.interval) * new / max(started, new, 1) / 2, new))
+        ended, rows = self.last.active + new - beat.active, []
+        for start, tasks in self.starts:
+            rows += [(start, tasks - max(0, ended))] if tasks > max(0, ended) else []
+            ended -= tasks
+        if len(rows) > MAX_ROWS:
+            rows[-3:-1] = [(rows[-3][0], rows[-3][1] + rows[-2][1])]
+        self.starts, self.slots = rows, max(self.slots, beat.active)
+        self.busy_since = min(rows[0][0], self.busy_since if self.slots > 1 else now) if rows else math.inf
+        if started or beat.active != self.last.active:
+            self.changed_at, self.deaf = now, False
+        self.busy_slots, self.started = min(self.last.active, beat.active), self.started + started
+        self.last, self.heard_at, self.ran_on = beat, now, beat.active - new
+
+    def silence(self, now: float) -> float:
+        """Positive once it has missed two heartbeats."""
+        return now - self.heard_at - 2 * self.last.interval - MARGIN
 
     def held(self, now: float) -> Iterator[Held]:
         """Heartbeats don't say which task ended, so a long one can hide behind short ones in the other slots.
 
         A row with no entries gives the greatest age that it could have. That protects the pod, and teaches nothing.
         """
-        name = f"{self.last.node}:{self.last.pid}"
-        if self.starts and self.busy_since is not None and self.busy_since < self.starts[0][0]:
-            yield Held(name, now - self.busy_since, 0)
-        yield from (Held(name, max(0, now - start), tasks) for start, tasks in self.starts)
+        hidden = [(self.busy_since, 0)] if self.starts and self.busy_since < self.starts[0][0] else []
+        return (Held(f"{self.last.node}:{self.last.pid}", max(0, now - at), n) for at, n in hidden + self.starts)
 
 
 class Workers:
-    def __init__(self) -> None:
-        self._workers: dict[tuple[str, int], Worker] = {}
-        self._started = 0
-        self.heard_at = self._resumed_at = -math.inf
+    """Every app on a database sends its heartbeats to the same channel. A pattern, or the pods, say which are ours."""
 
-    def hear(self, beat: Heartbeat, now: float) -> None:
-        worker = self._workers.get((beat.node, beat.pid))
-        if worker is None and len(self._workers) >= MAX_WORKERS:
-            return
-        if worker is None or beat.processed < worker.last.processed:  # a restarted container has the same pid
-            worker = self._workers[beat.node, beat.pid] = Worker(beat._replace(active=0), now)
-        started = beat.processed - worker.last.processed
-        if now - self.heard_at >= SILENT_AFTER:
-            self._resumed_at = now
-        if worker.heard_at >= self._resumed_at:  # while nobody was heard, tasks were counted as they left the queue
-            self._started += started
-        worker.follow(beat, started, now)
-        self.heard_at = now
+    def __init__(self, pattern: str | None, pods: PodNames | None) -> None:
+        self._pattern, self._pods = pattern or "*", None if pattern else pods
+        self._all: dict[tuple[str, int], Worker] = {}
+        self.heard_at = self.lost_at = -math.inf  # when any was last heard, and the last to be killed or stopped
+        self.interval = BEAT_SECONDS  # the longest between one worker's heartbeats
+        self.take_stock(0)
 
-    def take_started(self) -> int:
-        started, self._started = self._started, 0
+    def hear(self, beat: Heartbeat) -> None:
+        now, worker = time.monotonic(), self._all.get((beat.node, beat.pid))
+        if worker and beat.processed < worker.last.processed:  # a restarted container has the same pid
+            self.lost_at, worker = now if worker.ours else self.lost_at, None
+        may_be_ours = worker or (
+            self._pods.prefix in beat.node if self._pods else fnmatchcase(beat.node, self._pattern)
+        )
+        if may_be_ours and (worker or len(self._all) < MAX_WORKERS):
+            worker = worker or Worker(beat._replace(active=0), None if self._pods else True, now, now, now)
+            self._all[beat.node, beat.pid] = worker
+            worker.follow(beat, now)
+
+    def take_stock(self, now: float) -> int:
+        """Returns the tasks that ours have started since the last time."""
+        self._all = {key: each for key, each in self._all.items() if each.silence(now) < FORGET_AFTER}
+        for worker in self._all.values():
+            if worker.ours is None and self._pods:
+                worker.ours = self._pods.host(worker.last.node, worker.first_heard_at, (node for node, _ in self._all))
+        self.undecided = any(each.ours is None for each in self._all.values())
+        self.ours = [each for each in self._all.values() if each.ours]
+        # One that shuts down says so at once, and nothing more, so its last tasks count as finished.
+        staying = [each for each in self.ours if not each.last.leaving]
+        self.live = [each for each in staying if each.silence(now) <= 0]
+        self.silent, self.active = len(staying) - len(self.live), sum(each.last.active for each in self.live)
+        self.slots = max((each.slots for each in self.live), default=0)  # of each, since a workload's pods are alike
+        self.interval = max((each.last.interval for each in self.live), default=self.interval)
+        self.all_heard_at = min((each.heard_at for each in staying), default=now - MARGIN)
+        started = 0
+        for each in self.ours:
+            started, each.started, self.heard_at = started + each.started, 0, max(self.heard_at, each.heard_at)
+            if each.last.leaving or each.silence(now) > 0:
+                self.lost_at = max(self.lost_at, each.heard_at + each.last.interval)
         return started
 
-    def forget_the_departed(self, now: float) -> None:
-        self._workers = {key: each for key, each in self._workers.items() if now - each.heard_at < FORGET_AFTER}
-
-    def live(self, now: float) -> list[Worker]:
-        """One that shuts down says so at once, and nothing more, so its last tasks count as finished."""
-        return [each for each in self._workers.values() if not each.last.leaving and now - each.heard_at < SILENT_AFTER]
-
-    def silent(self, now: float) -> int:
-        return sum(not each.last.leaving and now - each.heard_at >= SILENT_AFTER for each in self._workers.values())
-
-
-def _newest(starts: list[tuple[float, int]], tasks: int) -> list[tuple[float, int]]:
-    kept = []
-    for start, count in reversed(starts):
-        if tasks > 0:
-            kept.append((start, min(count, tasks)))
-        tasks -= count
-    return kept[::-1]
-
-
-def _spread(tasks: int, now: float, gap: float) -> list[tuple[float, int]]:
-    """The last of those that began evenly since the heartbeat before."""
-    if tasks > MAX_ROWS:
-        return [(now - gap * tasks / 2, tasks)]
-    return [(now - gap * (place - 0.5), 1) for place in range(tasks, 0, -1)]
+    def count_the_deaf(self, listed_since: float) -> int:
+        """A task has lain in a list since then. A worker that was idle meanwhile is deaf until it begins one."""
+        for worker in self.live:
+            worker.deaf |= not worker.last.active and worker.heard_at - max(worker.changed_at, listed_since) > MARGIN
+        return sum(worker.deaf for worker in self.live)

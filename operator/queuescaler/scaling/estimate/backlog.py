@@ -89,7 +89,7 @@ class Turns(NamedTuple):
         if not others_waited or not total.delivered:
             return self._replace(passed_over=passed_over)
         new = Tally(min(own.delivered, total.delivered), total.delivered)
-        while_waiting, lately = (each.faded(exposure=MEMORY_DELIVERIES).plus(new) for each in self)
+        while_waiting, lately = (each.faded(exposure=MEMORY_DELIVERIES).plus(new) for each in self[:2])
         return Turns(while_waiting if own.backlogged else self.while_waiting, lately, passed_over)
 
     def share(self, rivals: int) -> float:
