@@ -28,4 +28,4 @@ def job(seconds, sent):
     client.rpush(f"{QUEUE}:done", json.dumps({"waited": waited, "by": socket.gethostname()}))
 
 
-app.worker_main(["worker", "--concurrency", "2"])
+app.worker_main(["worker", "--concurrency", "2", "--queues", "celery,low"])

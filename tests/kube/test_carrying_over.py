@@ -12,10 +12,11 @@ from queuescaler.kube.client.resources import QUEUESCALERS
 from queuescaler.kube.reconcile.context import OperatorContext
 from queuescaler.kube.reconcile.controller import Controller
 from queuescaler.kube.reconcile.plan import MetricsApi
+from queuescaler.queues.celery.reader import CeleryReader
 from queuescaler.resource.spec import PAUSE_ANNOTATION, parse_spec
 from queuescaler.resource.status import Status
 from queuescaler.runtime.loop import Report
-from queuescaler.runtime.reporting import Key, Verdict, learned_from, out_of_action, status_of
+from queuescaler.runtime.reporting import Key, Verdict, ages_from, learned_from, out_of_action, status_of
 from queuescaler.scaling.decision import Decision, DownstreamLimit, Estimates, Reason
 from queuescaler.scaling.estimate.reserve import Reserve, Timetable
 from queuescaler.scaling.report.totals import Period, on_time_percent
@@ -106,3 +107,51 @@ async def test_a_new_loop_keeps_what_still_holds(tmp_path, monkeypatch, spec, an
     assert (second.state.reserve.pods == RESERVE.pods) is keeps_limit
     assert (second.state.last_desired == 13) is keeps_the_rest
     assert on_time_percent(second.state.account.last_hour[:2]) == 99
+
+
+def celery(*queues):
+    return {"redis": {"url": "redis://127.0.0.1:1", "celery": {"queues": list(queues)}}}
+
+
+@pytest.mark.parametrize(
+    ("spec", "annotations", "is_kept"),
+    [
+        pytest.param({"maxReplicas": 101, "minReplicas": 0}, {}, True, id="an edit"),
+        pytest.param({}, {PAUSE_ANNOTATION: "13"}, True, id="a pause"),
+        pytest.param(celery({"name": "mail", "drainTime": "5m"}), {}, True, id="a queue's drain time"),
+        pytest.param(celery({"name": "mail"}, {"name": "low"}), {}, False, id="another queue"),
+    ],
+)
+async def test_celerys_ages_outlive_an_edit(tmp_path, monkeypatch, spec, annotations, is_kept):
+    def put(version, spec, annotations):
+        metadata = {"uid": "1", "generation": version, "resourceVersion": str(version), "creationTimestamp": ""}
+        metadata |= KEY._asdict() | {"annotations": annotations}
+        status = stored_status() | {"lastSampleTime": datetime.now(UTC).isoformat()}
+        cache[QUEUESCALERS].put(
+            {"metadata": metadata, "spec": SPEC | celery({"name": "mail"}) | spec, "status": status}
+        )
+
+    readers = []
+    monkeypatch.setenv("KUBECONFIG", kubeconfig_to_nowhere(tmp_path))
+    monkeypatch.setattr(
+        "queuescaler.queues.readers.CeleryReader", lambda *given: readers.append(given) or CeleryReader(*given)
+    )
+    cache = new_cache()
+    put(1, {}, {})
+    async with connect() as api:
+        context = OperatorContext(api, cache, lambda: MetricsApi(True), lambda: False, lambda report: None)
+        running = asyncio.create_task(Controller(context, most=1).run())
+        await asyncio.sleep(0)
+        put(2, spec, annotations)
+        running.cancel()
+        await asyncio.gather(running, return_exceptions=True)
+
+    assert len(readers) == (1 if is_kept else 2)
+    assert readers[-1][-1].keys() == {"mail"}, "a new one is told the status's ages, as after a failover"
+
+
+@pytest.mark.parametrize(("seconds", "ages"), [(20, {"mail": 60}), (600, {})])
+def test_a_new_leader_knows_celerys_ages_unless_the_status_is_old(seconds, ages):
+    status, spec = Status.model_validate(stored_status()), parse_spec(SPEC | celery({"name": "mail"}))
+
+    assert ages_from(status, spec, NOW + timedelta(seconds=seconds)) == ages

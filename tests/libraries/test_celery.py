@@ -5,11 +5,13 @@ import time
 from contextlib import AsyncExitStack, ExitStack, aclosing
 
 import pytest
+from celery import Celery
 from kombu import Exchange, Queue, pools
 from redis.asyncio import Redis, RedisCluster
 
 from queuescaler.queues.celery.wire import BYTES_PER_READING
 from queuescaler.queues.reader import PodNames
+from queuescaler.scaling.decision import Trouble
 from queuescaler.scaling.sample import Effect, Problem, UnmeasurableError
 from tests.libraries.harness import DRAIN_TIME
 from tests.libraries.with_celery.broker import CHANNEL, Broker
@@ -452,3 +454,21 @@ async def test_a_misspelt_queue_does_not_pass_for_an_empty_one(broker):
     reading = await broker.reader("celery", "celrey").read(broker.client)
 
     assert ["'celrey'" in each.message for each in reading.remarks if each.reason == "NoSignOfQueue"] == [True]
+
+
+@pytest.mark.realtime
+async def test_workers_that_have_stopped_consuming_are_named_and_replaced_in_time(run):
+    async with run.scaled(minReplicas=2, drainTime="40s"):
+        await run.until(lambda: run.readings and "NoWorkerHeard" not in reasons(run.readings[-1]), "a heartbeat")
+        with Celery(broker=run.server.url, set_as_current=False) as app:
+            await run.until(lambda: len(app.control.ping(timeout=0.3)) == 2, "both workers")
+            run.send(12)
+            await run.finish()
+            app.control.cancel_consumer("celery", reply=True, limit=2, timeout=30)
+        await run.offer(workers_worth=1, seconds=25)
+        await run.finish()
+
+    print(f"RESULT longest wait {max(run.waits):.1f}s, {max(each.decision.replicas for each in run.reports)} replicas")
+    assert max(run.waits) < 40
+    assert Trouble.NOT_CONSUMED in {each.decision.alarm.trouble for each in run.reports if each.decision.alarm}
+    assert max(each.deaf for each in run.readings) >= 2

@@ -8,7 +8,7 @@ from random import Random
 import pytest
 
 from queuescaler.queues.total import total_of
-from queuescaler.scaling.decision import Estimates, PressureState, Reason
+from queuescaler.scaling.decision import Estimates, PressureState, Reason, Trouble
 from queuescaler.scaling.report.totals import on_time_percent
 from queuescaler.scaling.sample import Effect, Fleet, Held, Reading, Remark, Sample, Share, Upcoming
 from queuescaler.scaling.settings import Settings
@@ -26,7 +26,7 @@ class TwoQueues:
         times = {(name, "g"): seconds for name, seconds in drain_times.items()}
         self._settings = Settings(min(times.values()), drain_times=times, **{"max_replicas": 30} | settings)
         self._decide, self._chance, self._job = decider(self._settings, Estimates(startup=STARTUP)), Random(seed), job
-        self._order, self._turns = order, cycle([("high", "low"), ("low", "high")])
+        self.order, self._turns = order, cycle([("high", "low"), ("low", "high")])
         self.now, self.pods, self.decisions = 0, [{"name": "0", "ready_at": 0, "job": None}], []
         self.waiting, self.arrived = {name: deque() for name in drain_times}, dict.fromkeys(drain_times, 0)
         self.waits, self._leaving = {name: [] for name in drain_times}, []
@@ -55,7 +55,7 @@ class TwoQueues:
                 pod["job"] = None
         for pod in self.pods:
             if pod["ready_at"] <= self.now and not pod["job"]:
-                order = next(self._turns) if self._order == "in turn" else self._order
+                order = next(self._turns) if self.order == "in turn" else self.order
                 if queue := next((name for name in order if self.waiting[name]), None):
                     self.waits[queue].append(self.now - self.waiting[queue].popleft())
                     pod["job"] = queue, self.now, self.now + self._job * self._chance.uniform(0.7, 1.2)
@@ -122,6 +122,34 @@ def test_an_urgent_burst_is_scaled_for_by_its_own_promise(order, seed):
     fleet.run(100, high=0.3)
 
     assert fleet.late("high") <= 0.01
+
+
+def test_a_queue_that_nobody_reads_is_named_and_buys_few_pods_while_the_other_is_scaled_for(seed):
+    fleet = TwoQueues("in turn", seed, drain_times={"high": 30, "low": 30})
+    fleet.run(120, high=1, low=1)
+    fleet.order, began = ("high",), len(fleet.decisions)
+
+    fleet.run(200, high=1, low=1)
+    calm = fleet.decisions[began:]
+    fleet.run(200, high=10, low=1)
+
+    assert max(each.replicas for each in calm) <= 4
+    assert {each.alarm and each.alarm.trouble for each in fleet.decisions[began + 30 :]} == {Trouble.NOT_CONSUMED}
+    assert "'low'" in fleet.decisions[-1].alarm.message
+    assert (fleet.late("high"), fleet.decisions[-1].estimates.reserve.pods) == (0, 0)
+    assert 5 <= fleet.decisions[-1].replicas <= 7
+    fleet.order = "in turn"
+    fleet.run(120, high=10, low=1)
+    assert (len(fleet.waiting["low"]) < 30, fleet.decisions[-1].alarm) == (True, None)
+
+
+def test_a_queue_that_nobody_reads_is_named_also_while_the_others_are_empty(seed):
+    fleet = TwoQueues(("high",), seed, drain_times={"high": 30, "low": 30})
+    fleet.run(60, high=1)
+
+    fleet.run(200, low=2)
+
+    assert (fleet.decisions[-1].alarm.trouble, fleet.most <= 4) == (Trouble.NOT_CONSUMED, True)
 
 
 def test_a_starved_stream_keeps_its_promise_among_equal_ones(seed):

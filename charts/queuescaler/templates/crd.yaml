@@ -456,7 +456,7 @@ spec:
                         description: The transport option sep, if you set it. It stands between a queue's name and a priority.
                       acksLate:
                         default: false
-                        description: Whether tasks are acknowledged only when they end, as with task_acks_late.
+                        description: Not needed. It is only a first guess at task_acks_late, which is learned for each task.
                         type: boolean
                       workerNames:
                         maxLength: 512

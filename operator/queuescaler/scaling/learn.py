@@ -67,7 +67,13 @@ def _learn_rates(old: State, state: State, interval: Interval, settings: Setting
         visibility.holds(interval.after, concurrency, rate),
     )
     steady = time - old.stall.seconds >= transient.steady_from or (visible and jobs.holding_time < interval.seconds)
-    if credible := credible and work.paid.events and not (losses.suspected or old.stall.unusual or jobs.failing):
+    # A limiter lets jobs through in lumps, which samples catch only by luck.
+    in_lumps = interval.after.claimed and not (interval.saturated or interval.after.slots) and service.measured
+    if (
+        credible := credible
+        and work.paid.events
+        and not (in_lumps or losses.suspected or old.stall.unusual or jobs.failing)
+    ):
         # The fleet that is tried is as small as a mistake allows: the wait must be tolerable until pods are back.
         recovery = state.startup.seconds() + jobs.holding_time
         trial = max(1 / 2, recovery / (recovery + settings.tolerated_wait))

@@ -23,7 +23,7 @@ from queuescaler.queues.celery.lists import TaskList
 from queuescaler.queues.celery.subscription import Subscription
 from queuescaler.queues.celery.tasks import Tasks, count
 from queuescaler.queues.celery.unacked import Unacked
-from queuescaler.queues.celery.wire import Wire
+from queuescaler.queues.celery.wire import LARGE, Wire
 from queuescaler.queues.celery.workers import Workers
 from queuescaler.queues.reader import PodNames, never_seen
 from queuescaler.queues.redis.connections import Client
@@ -140,7 +140,9 @@ class CeleryReader:
         sizes = await wire.sizes([("MEMORY USAGE", each.key, "SAMPLES", SAMPLED_NODES) for each in filled])
         for (each, length), size in zip(filled.items(), sizes, strict=True):
             each.size = size / length
-        asked = [[("LLEN", each.key), *(each.commands(2 * len(filled)) if each in filled else ())] for each in lists]
+        entries_first = unacked.guessed or self._tasks.time == -math.inf  # or large messages would leave them no turn
+        to_read = [each for each in filled if each.size <= LARGE or not entries_first]
+        asked = [[("LLEN", each.key), *(each.commands(2 * len(filled)) if each in to_read else ())] for each in lists]
         clock, index, *replies = await wire.send(("TIME",), unacked.command, *chain(*asked))
         seconds, microseconds = (expect(part, int) for part in pair(clock))
         redis_time, now, rest = seconds + microseconds / 1e6, time.monotonic(), iter(replies)

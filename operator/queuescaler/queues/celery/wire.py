@@ -11,6 +11,7 @@ from queuescaler.queues.redis.replies import expect
 from queuescaler.scaling.sample import Problem, UnmeasurableError
 
 BYTES_PER_READING = 256 * 1024
+LARGE = BYTES_PER_READING / 8
 MAX_BATCH, MAX_UNSIZED_BATCH = 256, 32  # messages
 ASK_AGAIN_AFTER = 300  # readings, since each refusal goes to Redis's ACL log
 
@@ -41,7 +42,7 @@ class Wire:
     def allows(self, messages: int, size: float, sharers: int = 1) -> int:
         """At least one, unless it is large and the last is not paid for. Or whoever asks last would get no turn."""
         most, size = (MAX_BATCH, size) if size else (MAX_UNSIZED_BATCH, self._usual)
-        if size > BYTES_PER_READING / 8 and (self._debt or self.left < 0):
+        if size > LARGE and (self._debt or self.left < 0):
             return 0
         return min(messages, most, max(1, int(self.left / size / sharers)))
 

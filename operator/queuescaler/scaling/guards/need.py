@@ -104,11 +104,13 @@ def awake_or_asleep(inputs: Inputs) -> Bound:
     return Cap(0, Reason.ASLEEP, "Nothing is waiting or in flight", names_the_reason=True)
 
 
-def scale_down_delay(inputs: Inputs, replicas: int) -> tuple[Floor, tuple[tuple[float, int], ...]]:
+def scale_down_delay(inputs: Inputs, replicas: int) -> tuple[Floor | None, tuple[tuple[float, int], ...]]:
     """A pod that goes too soon costs a start to get back. Also returns the needs that no later one has matched."""
     delay, replicas = _delay(inputs), min(replicas, inputs.settings.max_replicas)
     higher = (each for each in inputs.state.recent_needs if each[1] > replicas > 0 and inputs.time - each[0] <= delay)
     needs = (*higher, (inputs.time, replicas))
+    if all(queue.allowed for queue in inputs.queues):  # the library states what more pods would do: nothing
+        return None, needs[-1:]
     if replicas and inputs.time - inputs.state.watched_since < max(MIN_HISTORY_SECONDS, delay):
         return Floor(inputs.last_desired, Reason.HOLDING, "There is too little history to scale down on"), needs
     because = f"More were needed within the last {show(delay)}"

@@ -60,10 +60,13 @@ def _not_consumed(inputs: Inputs) -> Alarm | None:
 
 def _rate_limited(inputs: Inputs) -> Alarm | None:
     for queue in inputs.queues:
-        waiting, allowed = queue.reading.waiting, queue.allowed
-        if allowed and max(waiting / allowed, queue.age) > queue.drain_time:
-            message = f"The library's own limit lets {figure(allowed)}/s through {_name_of(queue)}, "
-            return Alarm(Trouble.RATE_LIMITED, f"{message}which holds {several(waiting, 'message')}.")
+        waiting, allowed, allowance = queue.reading.waiting, queue.allowed, queue.reading.allowance
+        wait = max(waiting / allowed if allowed else 0, queue.age)
+        if allowance and (allowed or allowance.reached) and wait > queue.drain_time:
+            message = f"The library's own limit holds back {several(waiting, 'message')} in {_name_of(queue)}."
+            return Alarm(
+                Trouble.RATE_LIMITED, f"{message} It lets {figure(allowed)}/s through." if allowed else message
+            )
     return None
 
 
