@@ -24,6 +24,7 @@ app = Celery(broker=URL)
 @app.task(name="job")
 def job(seconds, sent):
     waited = time.time() - sent
+    client.rpush(f"{QUEUE}:begun", json.dumps({"by": socket.gethostname()}))
     time.sleep(seconds)
     client.rpush(f"{QUEUE}:done", json.dumps({"waited": waited, "by": socket.gethostname()}))
 

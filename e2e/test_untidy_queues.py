@@ -1,5 +1,7 @@
 """Long jobs, dead consumers and capped streams."""
 
+import pytest
+
 from e2e.harness import kube
 from e2e.harness.app import GROUP, NEVER_SCHEDULED, PLAIN_WORKER, STREAM, WORKER
 from tests.support.waiting import wait_for
@@ -9,23 +11,57 @@ def pod_names(app):
     return {pod["metadata"]["name"] for pod in kube.items("Pod", app.namespace, labelSelector=f"app={WORKER}")}
 
 
-def test_of_four_pods_the_two_idle_ones_go_and_both_long_jobs_finish_once(app):
-    app.start_workers(4, terminationGracePeriodSeconds=2)
-    wait_for(lambda: sum(client["cmd"] == "xreadgroup" for client in app.redis.client_list()) == 4, "four readers")
-    jobs = app.send(2, seconds=110)
-    wait_for(lambda: app.redis.xpending(STREAM, GROUP)["pending"] == 2, "both jobs to start")
-    busy = {consumer["name"].partition("#")[0] for consumer in app.redis.xpending(STREAM, GROUP)["consumers"]}
-
-    app.apply_scaler()
-
-    wait_for(lambda: len(pod_names(app)) <= 2, "two pods to go")
-    assert pod_names(app) == busy
-    for name in busy:
-        assert kube.get("Pod", app.namespace, name)["metadata"]["annotations"][
-            "controller.kubernetes.io/pod-deletion-cost"
-        ]
+def start_readers(app, count, habit="", **options):
+    app.redis.set("habit", habit)
+    app.start_workers(count, code=PLAIN_WORKER, terminationGracePeriodSeconds=2, **options)
+    wait_for(lambda: len(app.redis.xinfo_consumers(STREAM, GROUP)) == count or (app.send(1) and None), "every reader")
     app.finish()
-    assert sorted(note["id"] for note in app.done()) == jobs
+
+
+def test_of_four_pods_the_two_idle_ones_go_and_both_long_jobs_finish_once(app):
+    start_readers(app, 4)
+    jobs = app.send(2, seconds=75)
+    wait_for(lambda: app.redis.xpending(STREAM, GROUP)["pending"] == 2, "both jobs to start")
+    busy = {consumer["name"] for consumer in app.redis.xpending(STREAM, GROUP)["consumers"]}
+
+    app.apply_scaler(minReplicas=2)
+
+    wait_for(lambda: app.replicas() == 2 and pod_names(app) == busy, "the idle pods to go")
+    assert app.hpa()["spec"]["behavior"]["scaleDown"]["selectPolicy"] == "Disabled"
+    app.finish()
+    assert sorted(note["id"] for note in app.done())[-2:] == jobs
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
+def test_a_job_that_begins_as_its_pod_is_removed_finishes(app, kind):
+    """Each worker is blocked in a read when SIGTERM comes, and so takes one more job. Names say nothing of who."""
+    start_readers(app, 3, "random names", kind=kind)
+    app.redis.set("block", 600_000)
+    before = app.done_count()
+    wait_for(
+        lambda: sum(each["idle"] != "0" and each["cmd"] == "xreadgroup" for each in app.redis.client_list()) == 3,
+        "reads",
+    )
+
+    app.apply_scaler(scaleTargetRef={"kind": kind, "name": WORKER})
+    wait_for(lambda: app.replicas() == 1, "the scale-down", every=0.1)
+    app.redis.delete("block")
+    app.send(3, seconds=12)
+
+    app.finish()
+    assert len({note["by"] for note in app.done()[before:]}) == 3
+
+
+def test_a_worker_that_ignores_sigterm_is_ended_once_it_holds_nothing(app):
+    start_readers(app, 2, "ignores SIGTERM")
+    app.apply_scaler()
+    app.wait_for_condition("Ready", "True")
+    app.send(1, seconds=6)
+
+    (event,) = wait_for(lambda: app.events("IgnoresSigterm"), "the event")
+
+    assert "must handle SIGTERM" in event
+    wait_for(lambda: len(pod_names(app)) == 1, "the pod to be ended")
 
 
 def test_an_entry_of_a_dead_consumer_is_abandoned_and_wakes_one_pod(app):

@@ -21,6 +21,7 @@ CALLS = {
     *((verb, "apiservices") for verb in ("get", "apply", "patch")),
     ("list", "pods"),
     ("patch", "pods"),
+    ("post", "pods/eviction"),
     ("list", "scaledobjects"),
     ("patch", "queuescalers/status"),
     ("post", "events"),
@@ -57,12 +58,13 @@ async def exercise(rig, *, from_the_start, faults):
         rig.edit(maxReplicas=12)
         scaled &= await scales_or_says_why(rig, 12)
 
-        rig.waiting = 0
+        rig.waiting, rig.quiet = 0, True
         rig.edit(minReplicas=1, scaleDown={"delay": "0s"})
         await asyncio.sleep(2 * SECONDS)
         busy_pod = rig.server.objects.get(rig.pod(0))
         unmarked = busy_pod and not busy_pod["metadata"].get("annotations")
-        assert not unmarked or rig.replicas >= 4, "a pod was removed with the busy one unmarked"
+        evicted = rig.evicted.keys() == {1, 2, 3} or rig.server.faults.get(("post", "pods/eviction")) == 404
+        assert not unmarked or evicted or rig.replicas >= 4, "a pod was removed with the busy one unmarked"
         rig.in_a_job = False
         await asyncio.sleep(SECONDS)  # no HPA runs here, and it is given 45 s
         scaled &= await scales_or_says_why(rig, 1)
@@ -78,7 +80,7 @@ async def exercise(rig, *, from_the_start, faults):
 
 
 def rig_for(call):
-    return Rig("Rollout" if call[1] in ("rollouts/scale", "discovery") else "Deployment")
+    return Rig("Rollout" if call[1] in ("rollouts/scale", "discovery") or call == ("patch", "pods") else "Deployment")
 
 
 @pytest.mark.parametrize("fault", FAULTS)

@@ -176,7 +176,8 @@ async def test_a_scaledobject_with_no_hpa_is_a_conflict():
 
 @virtual
 async def test_a_deletion_cost_that_the_user_set_stays_and_the_job_is_waited_for():
-    rig = Rig()
+    rig = Rig("Rollout")  # whose pods are not evicted
+    rig.quiet = True
     for number in (0, 1):
         rig.server.patch(rig.pod(number), {"metadata": {"annotations": {DELETION_COST: "1000"}}})
     async with rig.running():

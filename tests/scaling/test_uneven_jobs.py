@@ -47,7 +47,7 @@ def test_long_jobs_with_no_history_and_no_hint_all_begin_in_time(seed):
 
 
 @pytest.mark.parametrize("consumer_names", ["pod", "random"])
-def test_a_10_minute_job_among_2_second_jobs_keeps_its_pod_though_its_lease_is_renewed(seed, consumer_names):
+def test_a_10_minute_job_among_2_second_jobs_finishes_while_the_fleet_shrinks(seed, consumer_names):
     world = Timeline(seed, replicas=10).set(job=2, renew_every=7.5, consumer_names=consumer_names)
     world.run(3 * MINUTES, rate=4)
     world.burst(1, job=10 * MINUTES)
@@ -58,7 +58,8 @@ def test_a_10_minute_job_among_2_second_jobs_keeps_its_pod_though_its_lease_is_r
     world.pods.sort(key=lambda pod: pod is holder)  # as the newest, it is the first to go
 
     world.run(9 * MINUTES, rate=0.2)
-    assert holder in world.pods
+    assert holder in (world.pods if consumer_names == "pod" else world.cluster.terminating)
+    assert world.replicas <= 2
     world.run(5 * MINUTES, rate=0.2)
 
     assert world.ledger.killed == 0

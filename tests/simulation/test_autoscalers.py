@@ -3,6 +3,7 @@ from itertools import pairwise
 import pytest
 
 from benchmarks import decisions
+from queuescaler.scaling.decision import Estimates
 from queuescaler.scaling.sample import Sample
 from queuescaler.scaling.settings import Settings
 from queuescaler.simulation.core import Core
@@ -51,7 +52,7 @@ def test_keda_sees_jobs_in_progress_only_in_the_streams_length(counts_pending, r
 @pytest.mark.parametrize(("through_hpa", "falls_at"), [(False, 2), (True, 15)])
 def test_our_scale_down_waits_for_the_hpa(through_hpa, falls_at):
     world = world_with(10)
-    QueueScaler(through_hpa=through_hpa).attach(world, Settings(60, max_replicas=3))
+    QueueScaler(Estimates(longest_job=1), through_hpa=through_hpa).attach(world, Settings(60, max_replicas=3))
 
     assert replicas_at(world, [falls_at - 1, falls_at]) == [10, pytest.approx(2, abs=1)]
 

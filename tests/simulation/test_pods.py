@@ -97,7 +97,7 @@ def test_a_removed_pod_finishes_what_it_holds_and_reads_no_more():
 
     world.cluster.scale(0)
 
-    assert world.fleet().pods == (("worker-0", False, True, 30, ""),)
+    assert world.fleet().pods == (("worker-0", False, True, 30, "", 0),)
     world.run_until(100)
     assert (world.ledger.succeeded, world.ledger.killed, world.reading().waiting) == (3, 0, 2)
     assert world.fleet().pods == ()

@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections import Counter
 from copy import deepcopy
+from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 from queuescaler.kube.client.api import MANAGER, Api
@@ -100,6 +101,8 @@ class ApiStandIn:
         path = owner if subresource in ("scale", "status") else path
         if verb == "list":
             return 200, {"metadata": {"resourceVersion": str(self._version)}, "items": self._items(path)}
+        if subresource == "eviction":
+            return self._evict(owner, body["deleteOptions"])
         if verb == "post":
             name = body["metadata"].get("name") or f"{body['metadata']['generateName']}{self._version}"
             if f"{path}/{name}" in self.objects:
@@ -117,6 +120,14 @@ class ApiStandIn:
         if body.get("metadata", {}).get("resourceVersion", version) != version:
             return 409, {"message": "the object has been modified"}
         return 200, self.put(path, body) if verb == "put" else self.patch(path, _with_its_manager(body))
+
+    def _evict(self, pod, options):
+        if pod not in self.objects:
+            return 404, {"message": "not found"}
+        assert options["preconditions"] == {"uid": self.objects[pod]["metadata"]["uid"]}
+        end = datetime.now(UTC) + timedelta(seconds=(grace := options["gracePeriodSeconds"]))
+        self.patch(pod, {"metadata": {"deletionTimestamp": end.isoformat(), "deletionGracePeriodSeconds": grace}})
+        return 201, {}
 
     def _items(self, collection):
         def everywhere(path):

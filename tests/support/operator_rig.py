@@ -29,6 +29,7 @@ INSTALLATION = Installation("ops", "queuescaler")
 SCALER = kinds.QUEUESCALERS.path(*KEY)
 HPA = kinds.HPAS.path("shop", "queuescaler-emails")
 ROLLOUTS = kinds.Resource("argoproj.io/v1alpha1", "rollouts")
+OWNER = {"kind": "ReplicaSet", "name": "worker-b2b4c", "uid": "1", "controller": True}
 
 
 class Rig:
@@ -36,6 +37,7 @@ class Rig:
 
     def __init__(self, kind="Deployment"):
         self.server, self.waiting, self.in_a_job, self.sampler_error = ApiStandIn(), 0, True, None
+        self.done, self.quiet = 0, False
         resource = kinds.DEPLOYMENTS if kind == "Deployment" else ROLLOUTS
         self.target = resource.path("shop", "worker")
         put = self.server.put
@@ -45,9 +47,10 @@ class Rig:
         put(kinds.CLUSTERROLES.path(name=INSTALLATION.cluster_role), {"apiVersion": "v1", "kind": "ClusterRole"})
         put("/apis/argoproj.io/v1alpha1", {"resources": [{"kind": "Rollout", "name": "rollouts"}]})
         status = {"replicas": 4, "readyReplicas": 4, "selector": "app=worker"}
-        put(self.target, {"spec": {"replicas": 4}, "status": status})
+        template = {"spec": {"terminationGracePeriodSeconds": 30}}
+        put(self.target, {"spec": {"replicas": 4, "template": template}, "status": status})
         for number in range(4):
-            metadata = {"ownerReferences": [{"kind": "ReplicaSet", "uid": "1"}]}
+            metadata = {"ownerReferences": [OWNER], "labels": {"pod-template-hash": "b2b4c"}}
             running = {"state": {"running": {"startedAt": "2020-01-01T00:00:00Z"}}, "restartCount": 0}
             status = {"conditions": [{"type": "Ready", "status": "True"}], "containerStatuses": [running]}
             pod = {"metadata": metadata, "spec": {"terminationGracePeriodSeconds": 30}, "status": status}
@@ -81,7 +84,7 @@ class Rig:
                 if rig.sampler_error:
                     raise rig.sampler_error
                 held = (Held("worker-0", 100, 1),) * rig.in_a_job
-                done = int(time.monotonic() / 2)  # half of what a pod can do
+                done = rig.done = rig.done if rig.quiet else int(time.monotonic() / 2)  # half of what a pod can do
                 return Reading(rig.waiting, len(held), 1 if rig.waiting else None, done + rig.waiting, done, held=held)
 
             async def aclose(self):
@@ -110,6 +113,12 @@ class Rig:
 
     def pause(self, at):
         self.server.patch(SCALER, {"metadata": {"annotations": {PAUSE_ANNOTATION: str(at)}}})
+
+    @property
+    def evicted(self):
+        """The seconds that each pod was given, by its number."""
+        pods = {number: self.server.objects.get(self.pod(number), {}).get("metadata", {}) for number in range(4)}
+        return {number: pod["deletionGracePeriodSeconds"] for number, pod in pods.items() if "deletionTimestamp" in pod}
 
     @property
     def replicas(self):

@@ -3,12 +3,14 @@
 import asyncio
 import contextlib
 import logging
+import math
 import os
 import signal
 import time
 from collections.abc import Sequence
 
 READY_AFTER = 1.0  # seconds alive
+POLL = 0.05  # seconds
 FIRST_BACKOFF, LONGEST_BACKOFF = 1.0, 60.0
 
 log = logging.getLogger(__name__)
@@ -19,7 +21,7 @@ class Worker:
         self.name, self.pid = name, 0
         self._command, self._grace = command, grace
         self._started_at: float | None = None
-        self._stop = asyncio.Event()
+        self._stop, self._stopped_at, self._deadline = asyncio.Event(), math.inf, math.inf
         self.task = asyncio.create_task(self._keep_running())
 
     @property
@@ -34,8 +36,14 @@ class Worker:
     def ready(self) -> bool:
         return self.age >= READY_AFTER and not self.stopping
 
-    def stop(self) -> None:
-        """SIGTERM, and after the grace period SIGKILL. `task` ends when nothing of it is left."""
+    @property
+    def overstay(self) -> float:
+        return max(0, time.monotonic() - self._stopped_at - self._grace)
+
+    def stop(self, grace: float | None = None) -> None:
+        """SIGTERM, and SIGKILL after that many seconds, or its own. `task` ends when nothing of it is left."""
+        self._stopped_at = min(self._stopped_at, now := time.monotonic())
+        self._deadline = min(self._deadline, now + (self._grace if grace is None else grace))
         self._stop.set()
 
     async def _keep_running(self) -> None:
@@ -66,14 +74,15 @@ class Worker:
         ended, asked = asyncio.create_task(process.wait()), asyncio.create_task(self._stop.wait())
         try:
             await asyncio.wait((ended, asked), return_when=asyncio.FIRST_COMPLETED)
-            deadline = time.monotonic() + self._grace
             # As in a pod, it is for the first process to stop its children. Celery's would drop their tasks.
             with contextlib.suppress(ProcessLookupError):
                 process.terminate()
-            await asyncio.wait([ended], timeout=self._grace)
+            while not ended.done() and time.monotonic() < self._deadline:  # which may come nearer meanwhile
+                await asyncio.wait([ended], timeout=POLL)
             self._signal(signal.SIGTERM)
-            while self._signal(0) and time.monotonic() < deadline:  # noqa: ASYNC110 (a group can't be awaited)
-                await asyncio.sleep(0.05)
+            limit = math.inf if self.stopping else time.monotonic() + self._grace
+            while self._signal(0) and time.monotonic() < min(limit, self._deadline):  # noqa: ASYNC110 (a group can't be awaited)
+                await asyncio.sleep(POLL)
         finally:
             asked.cancel()
             self._signal(signal.SIGKILL)

@@ -194,7 +194,7 @@ class ScaleDown(Model):
     delay: Annotated[Duration, lasting("0s", "24h")] | None = None
     """How long a lower need must last before pods go. By default, as long as a pod takes to start, and at least 15s."""
     wait_for_idle: bool = True
-    """Don't remove a pod that may be in a job longer than its termination grace period."""
+    """Give a pod that is removed the time to finish a job that outlasts its grace period, or else wait for it."""
 
 
 def _cron_field(value: str) -> str:

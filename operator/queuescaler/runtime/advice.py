@@ -12,7 +12,7 @@ MEANINGS: dict[Reason, str] = {
     Reason.HEADROOM: "A new pod would come too late for drainTime, so some are kept spare.",
     Reason.RESERVE: "Messages have been late, so spare pods are kept to meet onTimeTarget.",
     Reason.LONG_JOBS: "Each long job that runs, or is due, has a pod.",
-    Reason.WAITING_FOR_IDLE: "Fewer pods would do, but removing one might kill a job.",
+    Reason.WAITING_FOR_IDLE: "Fewer pods would do, but one that is removed can't be given the time to finish its job.",
     Reason.HOLDING: "Fewer pods would do, but that has not been so for long enough.",
     Reason.WORKERS_STALLED: "Growth has stopped, because the ready pods finish nothing.",
     Reason.PODS_NOT_READY: "Growth has stopped, because the pods already asked for are not starting.",

@@ -43,14 +43,15 @@ def decide(settings: Settings, sample: Sample, old: State) -> tuple[Decision, St
         need.spare_pods(inputs, spare),
         need.awake_or_asleep(inputs),
     )
-    (delay, needs), protected = need.scale_down_delay(inputs, needed.replicas), running_jobs.protected_pods(inputs)
+    delay, needs = need.scale_down_delay(inputs, needed.replicas)
+    jobs = running_jobs.running_jobs(inputs)
     possible = resolve(
         resolve(needed, delay),
         evidence.while_nothing_finishes(inputs),
         evidence.while_pods_dont_start(inputs),
         evidence.for_a_limit_downstream(inputs),
         evidence.for_what_is_unseen(inputs),
-        protected.floor,
+        running_jobs.until_idle(inputs, jobs),
     )
     choice = within_spec(possible, sample, 0, settings)
 
@@ -63,7 +64,7 @@ def decide(settings: Settings, sample: Sample, old: State) -> tuple[Decision, St
         spare,
         abandoned_entries(now.queue, now.fleet),
         trouble,
-        protected.busy,
+        jobs,
         highest(told),
         account.totals,
         account.knows_waits,
@@ -114,4 +115,5 @@ def _estimates(state: State, time: float, settings: Settings) -> Estimates:
         reserve=state.reserve,
         last_hour=state.account.last_hour,
         hours_by_queue=state.account.hours_by_queue,
+        longest_job=state.jobs.longest,
     )

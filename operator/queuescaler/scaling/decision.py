@@ -122,6 +122,11 @@ class Alarm(NamedTuple):
     message: str
 
 
+class RunningJobs(NamedTuple):
+    holders: Mapping[str | None, float] = {}  # the age of each pod's oldest job. None is any pod
+    grace: float | None = None  # the seconds to give a pod that goes, if its own grace period may be too short
+
+
 class DownstreamLimit(NamedTuple):
     """Something that the workers depend on lets only so much through."""
 
@@ -143,6 +148,7 @@ class Estimates:
     reserve: Reserve = Reserve()  # noqa: RUF009 (it is immutable)
     last_hour: tuple[Period, ...] = ()
     hours_by_queue: Mapping[QueueKey, tuple[Period, ...]] = field(default_factory=dict, hash=False)  # if several
+    longest_job: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -154,11 +160,21 @@ class Decision:
     reserve: int = 0  # the spare pods that are kept at this minute
     abandoned: int = 0
     alarm: Alarm | None = None
-    busy_pods: frozenset[str] = frozenset()  # remove the others first
+    jobs: RunningJobs = RunningJobs()  # noqa: RUF009 (it is immutable)
     pressure: Pressure | None = None
     totals: Totals = Totals()  # noqa: RUF009 (it is immutable)
     knows_waits: bool = False  # of the messages that were begun since the last sample
     queues: Mapping[QueueKey, QueueOutlook] = field(default_factory=dict)  # if there are several
+
+    @property
+    def is_the_users_word(self) -> bool:
+        """Then pods go at once, with their own grace period."""
+        return self.reason in (Reason.PAUSED, Reason.AT_MAX_REPLICAS)
+
+    @property
+    def busy_pods(self) -> frozenset[str]:
+        """Remove the others first."""
+        return frozenset(filter(None, self.jobs.holders))
 
 
 def whole_pods(need: float) -> int:

@@ -1,5 +1,6 @@
 """What the core is told: one look at the queue and at the pods that serve it."""
 
+import math
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
@@ -148,6 +149,7 @@ class Pod(NamedTuple):
     terminating: bool
     grace: float  # seconds from SIGTERM to SIGKILL
     alias: str = ""  # another name by which a consumer may refer to it
+    overstay: float = 0  # seconds that it has run past its own grace period, on time that we gave it
 
 
 class Removal(Enum):
@@ -167,6 +169,12 @@ class Fleet:
     removal: Removal = Removal.UNKNOWN
     identity: str = ""  # when it changes, past decisions no longer apply
     obstacle: str | None = None  # what keeps pods from working, in the orchestrator's words
+    grace: float = math.inf  # of the pods that are not listed
+    cannot_give_time: str | None = None  # why a pod that is removed can't have longer than that
+
+    @property
+    def age(self) -> float:
+        return math.inf if self.oldest_pod_age is None else self.oldest_pod_age
 
 
 @dataclass(frozen=True, slots=True)

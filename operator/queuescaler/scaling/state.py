@@ -71,6 +71,7 @@ class State(NamedTuple):
         return cls(
             arrivals=Arrivals(flow=flow),
             startup=Startup.guessed(known.startup),
+            jobs=Jobs(longest=known.longest_job),
             concurrency=Concurrency(known.concurrency or 1),
             service=ServiceRate.guessed(known.service_rate),
             experiment=Experiment(limit=known.limit, until=time + RETRY_SECONDS),  # on trial, until we have seen it

@@ -41,15 +41,15 @@ class Cluster:
             self._nodes.place(pod, self._timers.now, already_there=True)
             self._workers.resume(pod)
 
-    def scale(self, replicas: int, busy: Collection[str] = ()) -> None:
-        """`busy` names the pods that have a higher deletion cost."""
+    def scale(self, replicas: int, busy: Collection[str] = (), grace: float | None = None) -> None:
+        """`busy` names the pods that have a higher deletion cost. With `grace`, those that go are evicted."""
         while len(self.pods) < replicas:
             self._unstarted.append(self._create(self._timers.now))
             self.starts += 1
         self.start_pods()
         if replicas < len(self.pods):
             for pod in self._in_order_of_removal(busy)[: len(self.pods) - replicas]:
-                self._terminate(pod)
+                self._terminate(pod, grace)
 
     def start_pods(self) -> None:
         behaviour = self._behaviour
@@ -95,14 +95,14 @@ class Cluster:
         spared = busy if self._behaviour.removal is Removal.IDLE_FIRST else ()
         return sorted(newest_first, key=lambda pod: (pod.ready_at <= self._timers.now, pod.name in spared))
 
-    def _terminate(self, pod: Pod) -> None:
+    def _terminate(self, pod: Pod, grace: float | None = None) -> None:
         pod.terminating = True
         self.pods.remove(pod)
         self.terminating.append(pod)
         if pod in self._unstarted:
             self._unstarted.remove(pod)
         if pod.jobs:
-            self._timers.at(self._timers.now + self._behaviour.grace, partial(self._end_grace, pod))
+            self._timers.at(self._timers.now + (grace or self._behaviour.grace), partial(self._end_grace, pod))
         else:
             self.delete(pod)
 

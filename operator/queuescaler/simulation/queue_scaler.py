@@ -33,7 +33,7 @@ class QueueScaler:
             decision = core.decide(settings, sample)
             desired = decision.replicas
             if not (self.through_hpa and _left_to_the_hpa(decision, world.replicas)):
-                world.cluster.scale(desired, decision.busy_pods)
+                world.cluster.scale(desired, decision.busy_pods, decision.jobs.grace)
             if self.on_decision:
                 self.on_decision(sample, decision)
 
@@ -45,4 +45,4 @@ class QueueScaler:
 def _left_to_the_hpa(decision: Decision, replicas: int) -> bool:
     """The operator writes the rest itself: a rise, zero, a step that the HPA would ignore, and sparing busy pods."""
     desired = decision.replicas
-    return 0 < desired < replicas and not within_tolerance(desired, replicas) and not decision.busy_pods
+    return 0 < desired < replicas and not within_tolerance(desired, replicas) and not any(decision.jobs)

@@ -1,5 +1,6 @@
 """The watched objects, cut down to what we read, so that an interval with no change needs no API call."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
@@ -157,7 +158,9 @@ def _scaled_object(found: Mapping[str, Any]) -> Object:
 
 def _workload(found: Mapping[str, Any]) -> Object:
     status = found.get("status", {})
-    slim = {"spec": _pick(found["spec"], "replicas"), "status": _pick(status, "replicas", "readyReplicas")}
+    slim: Object = {"spec": _pick(found["spec"], "replicas"), "status": _pick(status, "replicas", "readyReplicas")}
+    slim["grace"] = found["spec"].get("template", {}).get("spec", {}).get("terminationGracePeriodSeconds", math.inf)
+    slim["firstOrdinal"] = found["spec"].get("ordinals", {}).get("start", 0)
     if bad := [each for each in status.get("conditions", ()) if (each["type"], each["status"]) in BAD_CONDITIONS]:
         slim["status"]["conditions"] = bad
     return slim

@@ -16,8 +16,9 @@ TOLERANCE = 0.1  # the HPA ignores a change within this share
 GRACE = 40.0  # seconds for which it may fail unreported: two syncs, as when it is new
 
 
-def manifest(scaler: QueueScaler, desired: int) -> Object:
+def manifest(scaler: QueueScaler, desired: int, may_shrink: bool = True) -> Object:
     spec, name = scaler.spec, scaler.key.name
+    scale_down = _at_once("Percent", 100) | ({} if may_shrink else {"selectPolicy": "Disabled"})
     return {
         "apiVersion": HPAS.api_version,
         "kind": "HorizontalPodAutoscaler",
@@ -39,7 +40,7 @@ def manifest(scaler: QueueScaler, desired: int) -> Object:
                     },
                 }
             ],
-            "behavior": {"scaleUp": _at_once("Pods", MOST_REPLICAS), "scaleDown": _at_once("Percent", 100)},
+            "behavior": {"scaleUp": _at_once("Pods", MOST_REPLICAS), "scaleDown": scale_down},
         },
     }
 
@@ -69,6 +70,7 @@ class Hpa:
         self.key = Key(scaler.key.namespace, f"queuescaler-{scaler.key.name}")
         self._api, self._store, self._scaler = api, store, scaler
         self._sent_and_stored: tuple[Object, Object] | None = None  # specs, which a webhook may make differ
+        self.may_shrink = True  # not while it could cut a job short
 
     def state(self, desired: int) -> HpaState:
         name, found = self.key.name, self._store.get(self.key)
@@ -77,7 +79,7 @@ class Hpa:
         owner = owner_of(found)
         if owner is None:
             return HpaState(name, failing=True, problem=f"The name {name} is taken by an HPA that is not ours")
-        specs = manifest(self._scaler, desired)["spec"], found["spec"]
+        specs = manifest(self._scaler, desired, self.may_shrink)["spec"], found["spec"]
         as_wanted = owner["uid"] == self._scaler.uid and (specs[0] == specs[1] or specs == self._sent_and_stored)
         failure = _failing_condition(found)
         return HpaState(name, True, not as_wanted, failure is not None, _described(failure) if failure else None)
@@ -94,7 +96,7 @@ class Hpa:
                 await self._write(desired)
 
     async def _write(self, desired: int) -> None:
-        wanted = manifest(self._scaler, desired)
+        wanted = manifest(self._scaler, desired, self.may_shrink)
         if self._store.get(self.key):  # an apply would leave the fields that someone else added
             stored = await self._api.replace(HPAS.path(*self.key), wanted)
         else:

@@ -12,6 +12,10 @@ class ManualScaleDetector:
         self._before: Scale | None = None
         self._desired: deque[tuple[float, int]] = deque()
 
+    def expect(self, replicas: int, now: float) -> None:
+        """A step on the way to the desired count."""
+        self._desired.append((now, replicas))
+
     def count_set_by_hand(self, scale: Scale, desired: int, now: float) -> int | None:
         before, self._before = self._before, scale
         self._desired.append((now, desired))

@@ -44,7 +44,7 @@ class Observed(NamedTuple):
     paused: str | None = None  # what to say of a pause
     uninstalling: bool = False
     marks_stand: bool = True  # the deletion costs say which pods are busy
-    spares_busy_pods: bool = False
+    spares_busy_pods: bool = False  # or gives them time, which an HPA can't
     excess_seconds: float = 0.0  # for which there have been more replicas than were decided on
     failures: Mapping[Step, Failure] = {}
 

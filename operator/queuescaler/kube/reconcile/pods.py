@@ -12,6 +12,7 @@ from queuescaler.scaling.sample import Pod, Removal
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 BUSY_COST = "1000"
+OUR_MARK = 7  # seconds past a whole minute, by which our evictions are known, also to the next leader
 RETRY_MARKING_AFTER = 60.0  # seconds
 
 
@@ -22,6 +23,15 @@ class Pods:
         self._api, self._namespace = api, namespace
         self._refused_at = -math.inf
         self.forget(None)
+
+    @property
+    def pods(self) -> tuple[Pod, ...]:
+        now, ends = time.time(), self._grace_ends
+        return (
+            tuple(pod._replace(overstay=max(0, now - ends.get(pod.name, now))) for pod in self._pods)
+            if ends
+            else self._pods
+        )
 
     @property
     def oldest_age(self) -> float | None:
@@ -37,7 +47,9 @@ class Pods:
         self.failure = failure
         self.obstacle: str | None = None
         self._any_crash_looping, self._in_trouble = False, 0
-        self.pods: tuple[Pod, ...] = ()
+        self._pods: tuple[Pod, ...] = ()
+        self.metadata: dict[str, Object] = {}  # by name; only what an eviction needs
+        self._grace_ends: dict[str, float] = {}  # when their own grace period ends, of those that were given longer
         self._removal = Removal.UNKNOWN
         self._earliest_start: float | None = None
         self._marked_busy: set[str] = set()
@@ -52,10 +64,18 @@ class Pods:
         self._any_crash_looping = any(obstacles.is_crash_looping(pod, listed_at) for pod in found)
         self._in_trouble = sum(obstacles.is_in_trouble(pod, listed_at) for pod in found)
         # By length first, which puts a StatefulSet's in the order of their ordinals.
-        self.pods = tuple(sorted((_pod(pod, listed_at) for pod in found), key=lambda pod: (len(pod.name), pod.name)))
+        self._pods = tuple(sorted((_pod(pod, listed_at) for pod in found), key=lambda pod: (len(pod.name), pod.name)))
+        self.metadata = {pod["metadata"]["name"]: _for_an_eviction(pod["metadata"]) for pod in found}
+        ends = {pod["metadata"]["name"]: _end_of_own_grace(pod) for pod in found}
+        self._grace_ends = {name: end for name, end in ends.items() if end}
         self._removal = _removal(found)
         self._earliest_start = min([listed_at, *(start for pod in found for start in _container_starts(pod))])
         self._marked_busy = {pod["metadata"]["name"] for pod in found if _has_our_cost(pod)}
+
+    def note_eviction(self, name: str) -> None:
+        self._pods = tuple(
+            pod._replace(ready=False, terminating=True) if pod.name == name else pod for pod in self._pods
+        )
 
     def truly_ready(self, ready: int, existing: int) -> int:
         """The workload's own counts are fresher than the list, but call a pod ready between two crashes."""
@@ -88,6 +108,21 @@ def _pod(found: Object, now: float) -> Pod:
     grace = found["spec"]["terminationGracePeriodSeconds"]
     at_work = ready and not terminating and not obstacles.is_crash_looping(found, now)
     return Pod(found["metadata"]["name"], at_work, terminating, grace)
+
+
+def _for_an_eviction(metadata: Object) -> Object:
+    owner: Object = next((each for each in metadata.get("ownerReferences", ()) if each.get("controller")), {})
+    template = metadata.get("labels", {}).get("pod-template-hash")
+    return {"uid": metadata["uid"], "created": metadata["creationTimestamp"], "owner": owner, "template": template}
+
+
+def _end_of_own_grace(pod: Object) -> float | None:
+    """Only of a pod that the operator has evicted. Whoever else gives one longer has their own reasons."""
+    extra = pod["metadata"].get("deletionGracePeriodSeconds", 0) - pod["spec"]["terminationGracePeriodSeconds"]
+    ours = pod["metadata"].get("deletionGracePeriodSeconds", 0) % 60 == OUR_MARK
+    return (
+        datetime.fromisoformat(pod["metadata"]["deletionTimestamp"]).timestamp() - extra if extra > 0 and ours else None
+    )
 
 
 def _container_starts(pod: Object) -> list[float]:

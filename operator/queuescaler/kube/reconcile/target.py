@@ -24,8 +24,10 @@ class Scale(NamedTuple):
     replicas: int  # asked for
     existing: int
     ready: int
-    former: Former | None = None  # this and the next are known only of targets that are watched
+    former: Former | None = None  # this and the rest are known only of targets that are watched
     obstacle: str | None = None
+    grace: float = math.inf  # of its pods
+    first_ordinal: int = 0
 
 
 class Target:
@@ -63,14 +65,18 @@ class Target:
         """Only if they may have changed, and it matters. They are not watched: a cluster has too many."""
         now, all_ready = time.monotonic(), scale.replicas <= scale.ready >= scale.existing
         self._unready_since = None if all_ready else self._unready_since or now
+        finishing = any(pod.terminating for pod in self.pods.pods)
         in_trouble = self.pods.obstacle or self.pods.failure or now - (self._unready_since or now) >= UNREADY_FOR
-        changed = scale.version != self._listed_version or any(pod.terminating for pod in self.pods.pods)
-        if ((in_trouble or (in_jobs and changed)) and now - self.listed_at >= POLL) or wanted_since > self.listed_at:
-            try:
-                await self._list_pods(await self._get_scale())
-            except ApiError as error:
-                self.listed_at = time.monotonic()
-                self.pods.forget(str(error))
+        matters = in_trouble or finishing or (in_jobs and scale.version != self._listed_version)
+        if (matters and now - self.listed_at >= POLL) or wanted_since > self.listed_at:
+            await self.list_pods()
+
+    async def list_pods(self) -> None:
+        try:
+            await self._list_pods(await self._get_scale())
+        except ApiError as error:
+            self.listed_at = time.monotonic()
+            self.pods.forget(str(error))
 
     async def write(self, replicas: int) -> None:
         assert self._resource
@@ -114,4 +120,5 @@ def _scale(found: Object, ready: int) -> Scale:
     metadata = found["metadata"]
     replicas, existing = (found.get(part, {}).get("replicas", 0) for part in ("spec", "status"))
     obstacle = obstacles.of_workload(found.get("status", {}))
-    return Scale(metadata["uid"], metadata["resourceVersion"], replicas, existing, ready, found.get("former"), obstacle)
+    watched = found.get("former"), obstacle, found.get("grace", math.inf), found.get("firstOrdinal", 0)
+    return Scale(metadata["uid"], metadata["resourceVersion"], replicas, existing, ready, *watched)

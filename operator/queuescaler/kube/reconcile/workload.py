@@ -10,6 +10,7 @@ from queuescaler.kube.client.api import ApiError
 from queuescaler.kube.client.resources import HPAS, QUEUESCALERS
 from queuescaler.kube.reconcile.context import OperatorContext
 from queuescaler.kube.reconcile.events import Events
+from queuescaler.kube.reconcile.evictions import Evictions
 from queuescaler.kube.reconcile.failures import Failures
 from queuescaler.kube.reconcile.hands_off import reason_to_be_blind, reason_to_keep_hands_off
 from queuescaler.kube.reconcile.hpa import Hpa
@@ -20,12 +21,14 @@ from queuescaler.kube.reconcile.status_writer import StatusWriter
 from queuescaler.kube.reconcile.target import Scale, Target
 from queuescaler.queues.reader import PodNames
 from queuescaler.resource.spec import PAUSE_ANNOTATION
+from queuescaler.runtime.finishing import Finishing
 from queuescaler.runtime.loop import Report
 from queuescaler.runtime.reporting import Latest, Verdict, out_of_action, status_of
 from queuescaler.scaling.decision import Reason
 from queuescaler.scaling.sample import Fleet, Reading, Unknown
 
 WORTH_A_POD_LIST = 1.0  # seconds that an entry must have been held; younger ones need no look at the pods
+_HPA_IS_FIRST = "the HPA can't be kept from removing it first"
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +37,7 @@ class ClusterWorkload:
     def __init__(self, context: OperatorContext, scaler: QueueScaler, pod_names: PodNames) -> None:
         self._context, self._scaler, self._pod_names = context, scaler, pod_names
         self._target = Target(context.api, context.cache, scaler.key.namespace, scaler.spec.scale_target_ref)
+        self._evictions, self._finishing = Evictions(context.api, self._target), Finishing()
         self._hpa = Hpa(context.api, context.cache[HPAS], scaler)
         self._status = StatusWriter(context.api, context.cache[QUEUESCALERS], context.limiter, scaler)
         self._events = Events(context.api, scaler, self._status.written)
@@ -42,6 +46,7 @@ class ClusterWorkload:
         self._scale: Scale | None = None
         self._hands_off: Verdict | None = None
         self._excess_since: float | None = None
+        self._hpa_is_loose = False  # it may remove pods, whatever we would have it do
 
     async def observe(self, queue: Reading | Unknown) -> Fleet:
         before, scale = self._scale, await self._target.read()
@@ -60,26 +65,35 @@ class ClusterWorkload:
         pods, identity = self._target.pods, f"{scale.uid} {self._hands_off is None}"
         obstacle = ". ".join(each.rstrip(".") for each in (scale.obstacle, pods.obstacle) if each) or None
         ready = pods.truly_ready(scale.ready, scale.existing)
-        return Fleet(scale.replicas, ready, pods.oldest_age, pods.pods, pods.removal, identity, obstacle)
+        no_time = self._evictions.obstacle or (_HPA_IS_FIRST if self._hpa_is_loose else None)
+        removal = pods.removal, identity, obstacle, scale.grace, no_time
+        return Fleet(scale.replicas, ready, pods.oldest_age, pods.pods, *removal)
 
     async def act(self, report: Report) -> None:
         """The plan is made anew after each step, since a step that fails changes what the next should be."""
         self._context.on_report(report)
         in_excess = report.decision.replicas < report.sample.fleet.replicas
         self._excess_since = (self._excess_since or time.monotonic()) if in_excess else None
+        if isinstance(report.sample.queue, Reading):
+            self._hpa.may_shrink = report.decision.jobs.grace is None
         done: list[Step] = []
         observed = self._observed(report)
         while steps := [step for step in plan(observed, report.decision.replicas) if step not in done]:
             done.append(steps[0])
             await self._failures.attempt(steps[0], partial(self._carry_out, steps[0], report, observed))
-            if steps[0] is Step.MARK_PODS and Step.MARK_PODS in self._failures:
-                report = _held_for_unmarked_pods(report)
+            if in_excess and steps[0] in self._failures:
+                report = _held_after(steps[0], report, observed)
             observed = self._observed(report)
         self._failures.keep_only(done)
+        self._hpa_is_loose = Step.WRITE_HPA in self._failures and observed.hpa.exists
         if done[-1] is not Step.WRITE_STATUS and Step.WRITE_STATUS not in self._failures:
             # Again, since the status must say whether the later steps worked.
             await self._failures.attempt(Step.WRITE_STATUS, partial(self._write_status, report, self._observed(report)))
         await self._announce(report, observed.hpa.problem)
+        for pod, is_idle, message in () if self._hands_off else self._finishing.lingering(report):
+            await self._events.warn("IgnoresSigterm", message)
+            if is_idle:
+                await self._evictions.end(pod)
 
     async def report_failure(self, error: Exception) -> None:
         """For a turn that ended in a fault of ours."""
@@ -94,7 +108,7 @@ class ClusterWorkload:
 
     def _observed(self, report: Report) -> Observed:
         decision, scaler, shrinking = report.decision, self._scaler, self._excess_since is not None
-        marks_stand = not shrinking or self._target.pods.are_marked(decision.busy_pods)
+        marks_stand = not shrinking or _evicts(report) or self._target.pods.are_marked(decision.busy_pods)
         return Observed(
             scale=self._scale,
             metrics_api=self._context.metrics_api(),
@@ -104,7 +118,7 @@ class ClusterWorkload:
             paused=None if scaler.paused_at is None else f"Held at {scaler.paused_at} by {PAUSE_ANNOTATION}.",
             uninstalling=self._context.uninstalling(),
             marks_stand=marks_stand,
-            spares_busy_pods=shrinking and marks_stand and bool(decision.busy_pods),
+            spares_busy_pods=shrinking and marks_stand and bool(decision.busy_pods or not self._hpa.may_shrink),
             excess_seconds=time.monotonic() - self._excess_since if self._excess_since else 0,
             failures=self._failures.current(),
         )
@@ -120,7 +134,18 @@ class ClusterWorkload:
             case Step.REMOVE_HPA:
                 await self._hpa.remove()
             case Step.WRITE_SCALE:
-                await self._target.write(report.decision.replicas)
+                await self._write_scale(report)
+
+    async def _write_scale(self, report: Report) -> None:
+        replicas, scale, (holders, grace) = report.decision.replicas, self._scale, report.decision.jobs
+        if scale and grace and replicas < scale.replicas and _evicts(report):
+            if Step.WRITE_SCALE in self._failures:  # or each turn would evict pods only to have them replaced
+                await self._target.write(scale.replicas)
+            replicas = await self._evictions.shrink(scale, replicas, holders, grace)
+            self._manual_scale.expect(replicas, report.sample.time)
+            if replicas == scale.replicas:
+                return await self._events.warn("EvictionRefused", f"No busy pod goes: {self._evictions.obstacle}.")
+        return await self._target.write(replicas)
 
     async def _write_status(self, report: Report, observed: Observed) -> None:
         verdict, before = scaling_verdict(observed), self._status.written
@@ -142,11 +167,22 @@ class ClusterWorkload:
         await self._events.setbacks(failures, hpa_problem, self._target.pods.failure)
 
 
-def _held_for_unmarked_pods(report: Report) -> Report:
+def _evicts(report: Report) -> bool:
+    return bool(report.decision.jobs.grace) and not (
+        report.sample.fleet.cannot_give_time or report.decision.is_the_users_word
+    )
+
+
+def _held_after(failed: Step, report: Report, observed: Observed) -> Report:
+    """So that the status does not tell the HPA to remove a pod that may be in a job."""
     decision, replicas = report.decision, report.sample.fleet.replicas
-    if not decision.busy_pods or decision.reason in (Reason.PAUSED, Reason.AT_MAX_REPLICAS):  # the user set these
+    why = {
+        Step.MARK_PODS: decision.busy_pods and "The busy pods can't be marked",
+        Step.WRITE_HPA: _evicts(report) and observed.hpa.exists and f"No pod can be given time: {_HPA_IS_FIRST}",
+    }.get(failed)
+    if not why or report.decision.is_the_users_word:
         return report
-    message = f"{decision.message} The busy pods can't be marked, so {replicas}."
+    message = f"{decision.message} {why}, so {replicas}."
     return replace(
         report, decision=replace(decision, replicas=replicas, reason=Reason.WAITING_FOR_IDLE, message=message)
     )

@@ -5,6 +5,7 @@ apart: if messages wait while a pod holds nothing newer, that pod is caught in a
 """
 
 import math
+from itertools import islice
 from typing import NamedTuple
 
 from queuescaler.scaling.estimate.average import Tally
@@ -37,6 +38,7 @@ class Jobs(NamedTuple):
     long_after: float = math.inf
     reads_without_ack: int = 0
     failures: Tally = Tally()  # among the last few to finish
+    longest: float | None = None  # that was seen, once one was seen to end. It does not fade
 
     @property
     def failing(self) -> bool:
@@ -52,15 +54,18 @@ class Jobs(NamedTuple):
             return self
         new = Tally(max(0, interval.after.failed - interval.before.failed), interval.acknowledged)
         failures = self.failures.faded(exposure=ROUNDS * ROUNDS).plus(new)
-        if (failed := self._replace(failures=failures)).failing:
-            return failed
+        seen = [age + interval.seconds / 2 for age, _ in islice(interval.gone(), 1)]
+        seen += [min(held.seconds, MAX_FIRST_JOB_SECONDS) for held in interval.after.held if self.longest]
+        jobs = self._replace(failures=failures, longest=max([self.longest or 0, *seen]) or None)
+        if jobs.failing:
+            return jobs
         reads = self.reads_without_ack + (ready <= ready_before and _took_more_with_no_room(interval, ready))
         memory = max(MEMORY_HOLDINGS, ROUNDS * max(interval.acknowledged, interval.after.in_flight))
         curve, reads = self.curve.add(_spans(interval), memory), 0 if interval.acknowledged else reads
         if curve.longest is None:
-            return Jobs(curve, reads_without_ack=reads, failures=failures)
+            return jobs._replace(curve=curve, reads_without_ack=reads)
         long_after = max(LONG * curve.quantile(USUAL), MIN_LONG_SECONDS)
-        return Jobs(curve, curve.mean(long_after), long_after, reads, failures)
+        return Jobs(curve, curve.mean(long_after), long_after, reads, failures, jobs.longest)
 
     def longest_stall(self, slots: float, rate: float | None, queue: Reading) -> float:
         """For which it is usual that nothing finishes. Until a job has, `rate` is a hint."""
@@ -97,8 +102,7 @@ class Jobs(NamedTuple):
 
 def abandoned_entries(queue: Reading, fleet: Fleet) -> int:
     """Those that nobody has touched since before any present pod started."""
-    oldest = math.inf if fleet.oldest_pod_age is None else fleet.oldest_pod_age
-    return sum(held.entries for held in queue.held if held.idle > oldest)
+    return sum(held.entries for held in queue.held if held.idle > fleet.age)
 
 
 def _spans(interval: Interval) -> list[Span]:

@@ -49,7 +49,8 @@ def for_long_jobs(inputs: Inputs) -> Floor | None:
     busy = state.occupancy.in_progress + state.occupancy.caught if long else 0
     if state.stall.unusual or not inputs.rate_is_learned:  # jobs that have gone silent may just be long ones
         busy = queue.in_flight
-    busy = min(busy, queue.in_flight - queue.held_longer_than(MAX_FIRST_JOB_SECONDS), inputs.current)
+    patience = max(MAX_FIRST_JOB_SECONDS, 2 * inputs.job_seconds * inputs.rate_is_learned)
+    busy = min(busy, queue.in_flight - queue.held_longer_than(patience), inputs.current)
     return Floor(busy, Reason.LONG_JOBS, f"Long jobs keep {busy} busy")
 
 

@@ -1,0 +1,86 @@
+"""Jobs that are cut short by scale-downs on a real cluster, with and without waitForIdle."""
+
+import json
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, nullcontext
+from itertools import pairwise
+from random import Random
+from typing import NamedTuple
+
+from celery import Celery
+
+from e2e.harness import kube, release
+from e2e.harness.app import PLAIN_WORKER, STREAM, WORKER, App
+from e2e.test_celery import packages
+from tests.support.waiting import wait_for
+
+GRACE, SHORT, LONG, LONG_SHARE = 5, 0.5, 60, 0.02
+LOADS, PHASE = (3.0, 0.6), 60  # jobs a second, and the seconds for which each lasts
+REMOVALS, MOST_SECONDS = 30, 900
+
+
+class Case(NamedTuple):
+    name: str
+    kind: str = "Deployment"
+    wait_for_idle: bool = True
+
+
+CASES = {
+    "pod": Case("pod names"),
+    "random": Case("random names"),
+    "celery": Case("Celery"),
+    "statefulset": Case("StatefulSet", "StatefulSet"),
+    "baseline": Case("random names", wait_for_idle=False),
+}
+
+
+def run(case: Case) -> str:
+    with closing(App()) as app:
+        celery = start(app, case)
+        counts, chance, began, sent = [app.replicas()], Random(case.name), time.monotonic(), 0
+        with Celery(broker=app.url, set_as_current=False) if celery else nullcontext() as producer:
+            while removed(counts) < REMOVALS and (now := time.monotonic() - began) < MOST_SECONDS:
+                time.sleep(chance.expovariate(LOADS[int(now / PHASE) % 2]))
+                seconds, sent = LONG if chance.random() < LONG_SHARE else SHORT, sent + 1
+                producer.send_task("job", (seconds, time.time())) if producer else app.send(1, seconds)
+                counts += [app.replicas()] if sent % 3 == 0 else []
+        wait_for(lambda: not app.status()["waiting"], "every job to begin", 600)
+        ended_by = time.monotonic() + 2 * LONG
+        wait_for(lambda: app.done_count() >= sent or time.monotonic() > ended_by, "the last jobs", 600)
+        begun = app.redis.llen(f"{STREAM}:begun")
+        pods = {json.loads(note)["by"] for note in app.redis.lrange(f"{STREAM}:begun", 0, -1)}
+        return (
+            f"{case}: {removed(counts)} pods removed in {now:.0f}s, {begun - app.done_count()} of {begun} jobs cut "
+            f"short, {len(pods)} pods took a job, {kube.condition(app.scaler(), 'Scaling')[1]}"
+        )
+
+
+def start(app: App, case: Case) -> bool:
+    app.start_redis()
+    app.redis.mset({"habit": case.name, **({"packages.zip": packages()} if case.name == "Celery" else {})})
+    code = "e2e/celery_worker.py" if case.name == "Celery" else PLAIN_WORKER
+    app.start_workers(2, kind=case.kind, code=code, terminationGracePeriodSeconds=GRACE)
+    queues = {"celery": {"queues": [{"name": "celery"}]}} if case.name == "Celery" else None
+    app.apply_scaler(
+        scaleTargetRef={"kind": case.kind, "name": WORKER},
+        drainTime="20s",
+        maxReplicas=6,
+        onTimeTarget=0,
+        scaleDown={"delay": "0s", "waitForIdle": case.wait_for_idle},
+        **({"redis": {"url": "redis://redis:6379"} | queues} if queues else {}),
+    )
+    return bool(queues)
+
+
+def removed(counts: list[int]) -> int:
+    return sum(max(0, before - after) for before, after in pairwise(counts))
+
+
+if __name__ == "__main__":
+    direct = "--direct" in sys.argv
+    release.ensure_installed_beside_another_server() if direct else release.ensure_installed()
+    with ThreadPoolExecutor(len(CASES)) as pool:
+        for line in pool.map(run, [CASES[name] for name in sys.argv[1:] if name in CASES] or CASES.values()):
+            print(line, flush=True)

@@ -1,0 +1,168 @@
+"""A scale-down that could cut a job short. The cluster tests show what the real controllers make of it."""
+
+import asyncio
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from queuescaler.resource.spec import parse_spec
+from queuescaler.runtime.finishing import Finishing
+from queuescaler.runtime.loop import Report
+from queuescaler.scaling.decision import Decision, Estimates, Reason, RunningJobs
+from queuescaler.scaling.sample import Fleet, Pod, Reading, Sample
+from tests.support.operator_rig import HPA, OWNER, Rig
+from tests.support.virtual_time import virtual, within
+
+TIME = 907  # seconds: a quarter of an hour, and our mark
+
+
+async def shrinks(rig, to=1):
+    await rig.settle()
+    rig.edit(minReplicas=to, scaleDown={"delay": "0s"})
+    return await within(90, lambda: rig.replicas == to)
+
+
+def hpa_may_shrink(rig):
+    return rig.server.objects[HPA]["spec"]["behavior"]["scaleDown"]["selectPolicy"] != "Disabled"
+
+
+@virtual
+async def test_idle_pods_are_evicted_with_time_to_spare_and_the_hpa_is_kept_from_getting_there_first():
+    async with Rig().running() as rig:
+        assert await shrinks(rig)
+
+        assert (rig.evicted, hpa_may_shrink(rig)) == ({1: TIME, 2: TIME, 3: TIME}, False)
+        assert not rig.events("ScaledByHand")
+
+
+@virtual
+async def test_where_the_grace_period_is_ample_the_hpa_is_left_to_it():
+    rig = Rig()
+    for path in (rig.target, *map(rig.pod, range(4))):
+        ample = {"terminationGracePeriodSeconds": 3600}
+        rig.server.patch(path, {"spec": {"template": {"spec": ample}} if path == rig.target else ample})
+    async with rig.running():
+        assert await shrinks(rig)
+
+        assert (rig.evicted, hpa_may_shrink(rig)) == ({}, True)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        pytest.param(lambda rig: rig.pause(1), id="a pause"),
+        pytest.param(lambda rig: rig.edit(minReplicas=1, scaleDown={"waitForIdle": False}), id="waitForIdle"),
+    ],
+)
+@virtual
+async def test_the_users_word_removes_pods_at_once(change):
+    async with Rig().running() as rig:
+        await rig.settle()
+        change(rig)
+
+        assert await within(90, lambda: rig.replicas == 1)
+        assert rig.evicted == {}
+
+
+def owned_by(**owner):
+    return lambda rig: rig.server.patch(rig.pod(3), {"metadata": {"ownerReferences": [OWNER | owner]}})
+
+
+def refusing(code):
+    return lambda rig: rig.server.faults.update({("post", "pods/eviction"): code})
+
+
+@pytest.mark.parametrize(
+    ("obstacle", "cause"),
+    [
+        pytest.param(refusing(429), "refused with 429", id="a disruption budget"),
+        pytest.param(refusing(403), "refused with 403", id="no right"),
+        pytest.param(owned_by(uid="2"), "rollout", id="a rollout"),
+        pytest.param(owned_by(name="database-b2b4c", uid="2"), "not the target's own", id="someone else's pod"),
+    ],
+)
+@virtual
+async def test_where_pods_cannot_be_evicted_it_waits_and_says_why(obstacle, cause):
+    rig = Rig()
+    obstacle(rig)
+    async with rig.running():
+        assert not await shrinks(rig)
+
+        assert (rig.evicted, rig.replicas) == ({}, 4)
+        assert cause in rig.events("EvictionRefused")[0]
+        assert await within(10, lambda: rig.status["reason"] == "WaitingForIdle" and cause in rig.status["message"])
+
+
+@virtual
+async def test_pods_that_a_selector_only_happens_to_match_are_never_evicted():
+    rig = Rig()
+    for number in range(4):
+        rig.server.patch(rig.pod(number), {"metadata": {"ownerReferences": [OWNER | {"name": "database-b2b4c"}]}})
+    async with rig.running():
+        await shrinks(rig)
+
+        assert rig.server.calls["post", "pods/eviction"] == 0
+
+
+@virtual
+async def test_a_custom_kind_waits_and_says_why():
+    async with Rig("Rollout").running() as rig:
+        assert not await shrinks(rig)
+
+        assert (rig.evicted, rig.status["reason"], "a Rollout" in rig.status["message"]) == ({}, "WaitingForIdle", True)
+
+
+@virtual
+async def test_while_the_count_cannot_be_lowered_no_more_pods_are_evicted():
+    async with Rig().running() as rig:
+        rig.server.faults["patch", "deployments/scale"] = 500
+        assert not await shrinks(rig, to=3)
+        (first,) = rig.evicted
+        del rig.server.objects[rig.pod(first)]["metadata"]["deletionTimestamp"]  # it stands for its replacement
+        await asyncio.sleep(60)
+
+        assert (rig.evicted, rig.condition("Scaling")[1]) == ({}, "ScaleRefused")
+
+
+@pytest.mark.parametrize(("given", "is_ended"), [(TIME, True), (3600, False)], ids=["by us", "by someone else"])
+@virtual
+async def test_an_evicted_pod_that_holds_nothing_and_stays_is_ended(given, is_ended):
+    async with Rig().running() as rig:
+        assert await shrinks(rig)
+        rig.in_a_job = False  # so that a job has been seen to end
+        end = datetime.now(UTC) + timedelta(seconds=given - 100)
+        rig.server.patch(rig.pod(1), {"metadata": {"deletionTimestamp": end.isoformat()}})
+        rig.server.patch(rig.pod(1), {"metadata": {"deletionGracePeriodSeconds": given}})
+        await asyncio.sleep(30)
+
+        assert rig.evicted == {1: 1 if is_ended else given, 2: TIME, 3: TIME}
+        assert ["worker-1" in each for each in rig.events("IgnoresSigterm")] == [True] * is_ended
+
+
+STREAMS = {"streams": [{"name": "jobs"}], "group": "workers"}
+CELERY = {"celery": {"queues": [{"name": "celery"}]}}
+
+
+@pytest.mark.parametrize(
+    ("queues", "longest", "holders", "idle"),
+    [
+        pytest.param(STREAMS, 60, [{"a": 50}], [], id="in its last job"),
+        pytest.param(STREAMS, 60, [{None: 50}], [], id="perhaps in its last job"),
+        pytest.param(STREAMS, 60, [{"a": 3}], [False], id="in a new job"),
+        pytest.param(STREAMS, 60, [{None: 3}], [False], id="perhaps in a new job"),
+        pytest.param(STREAMS, 60, [{"b": 50}], [True], id="in none"),
+        pytest.param(STREAMS, None, [{}], [], id="no job shows"),
+        pytest.param(CELERY, 60, [{}], [], id="Celery, which may be shutting down"),
+        pytest.param(CELERY, 60, [{"a": 3}, {}], [True], id="Celery, which took another task"),
+    ],
+)
+def test_a_pod_is_ended_only_when_it_surely_holds_nothing(queues, longest, holders, idle):
+    spec = {"scaleTargetRef": {"name": "a"}, "redis": {"url": "redis://redis"} | queues, "drainTime": "1m"}
+    sample = Sample(0, Reading(0, 0, None, 0, 0), Fleet(1, 1, pods=(Pod("a", False, True, 5, overstay=20),)))
+    finishing = Finishing()
+
+    for each in holders:
+        decision = Decision(1, Reason.STEADY, "", Estimates(longest_job=longest), jobs=RunningJobs(each))
+        found = list(finishing.lingering(Report(parse_spec(spec | {"maxReplicas": 9}), sample, decision)))
+
+    assert [each.is_idle for each in found] == idle
