@@ -1,7 +1,7 @@
 """A plain worker: takes one message, sleeps for its `seconds`, and acknowledges it.
 
 Usage: worker.py URL STREAM GROUP. Each finished message is noted in the list STREAM:done, with how long it waited.
-Each that is begun is noted in STREAM:begun. The key `habit` may say "random names" or "ignores SIGTERM", and the key
+Each that is begun is noted in STREAM:begun. The key `habit` may say "random names", and the key
 `block` the milliseconds that a read waits.
 """
 
@@ -46,7 +46,7 @@ def main(url: str, stream: str, group: str) -> None:
                 client.xgroup_create(stream, group, "0", mkstream=True)
             while serve_one(client, stream, group, "0"):  # what a lost connection left unacknowledged
                 pass
-            while not stopping.is_set() or client.get("habit") == "ignores SIGTERM":
+            while not stopping.is_set():
                 serve_one(client, stream, group, ">")
         except redis.RedisError as error:
             print(error, file=sys.stderr)

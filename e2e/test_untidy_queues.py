@@ -1,7 +1,5 @@
 """Long jobs, dead consumers and capped streams."""
 
-import pytest
-
 from e2e.harness import kube
 from e2e.harness.app import GROUP, NEVER_SCHEDULED, PLAIN_WORKER, STREAM, WORKER
 from tests.support.waiting import wait_for
@@ -11,9 +9,9 @@ def pod_names(app):
     return {pod["metadata"]["name"] for pod in kube.items("Pod", app.namespace, labelSelector=f"app={WORKER}")}
 
 
-def start_readers(app, count, habit="", **options):
+def start_readers(app, count, habit=""):
     app.redis.set("habit", habit)
-    app.start_workers(count, code=PLAIN_WORKER, terminationGracePeriodSeconds=2, **options)
+    app.start_workers(count, code=PLAIN_WORKER, terminationGracePeriodSeconds=2)
     wait_for(lambda: len(app.redis.xinfo_consumers(STREAM, GROUP)) == count or (app.send(1) and None), "every reader")
     app.finish()
 
@@ -32,10 +30,9 @@ def test_of_four_pods_the_two_idle_ones_go_and_both_long_jobs_finish_once(app):
     assert sorted(note["id"] for note in app.done())[-2:] == jobs
 
 
-@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
-def test_a_job_that_begins_as_its_pod_is_removed_finishes(app, kind):
+def test_a_job_that_begins_as_its_pod_is_removed_finishes(app):
     """Each worker is blocked in a read when SIGTERM comes, and so takes one more job. Names say nothing of who."""
-    start_readers(app, 3, "random names", kind=kind)
+    start_readers(app, 3, "random names")
     app.redis.set("block", 600_000)
     before = app.done_count()
     wait_for(
@@ -43,25 +40,13 @@ def test_a_job_that_begins_as_its_pod_is_removed_finishes(app, kind):
         "reads",
     )
 
-    app.apply_scaler(scaleTargetRef={"kind": kind, "name": WORKER})
+    app.apply_scaler()
     wait_for(lambda: app.replicas() == 1, "the scale-down", every=0.1)
     app.redis.delete("block")
     app.send(3, seconds=12)
 
     app.finish()
     assert len({note["by"] for note in app.done()[before:]}) == 3
-
-
-def test_a_worker_that_ignores_sigterm_is_ended_once_it_holds_nothing(app):
-    start_readers(app, 2, "ignores SIGTERM")
-    app.apply_scaler()
-    app.wait_for_condition("Ready", "True")
-    app.send(1, seconds=6)
-
-    (event,) = wait_for(lambda: app.events("IgnoresSigterm"), "the event")
-
-    assert "must handle SIGTERM" in event
-    wait_for(lambda: len(pod_names(app)) == 1, "the pod to be ended")
 
 
 def test_an_entry_of_a_dead_consumer_is_abandoned_and_wakes_one_pod(app):

@@ -13,7 +13,7 @@ from queuescaler.scaling.sample import Fleet, Pod, Reading, Sample
 from tests.support.operator_rig import HPA, OWNER, Rig
 from tests.support.virtual_time import virtual, within
 
-TIME = 907  # seconds: a quarter of an hour, and our mark
+TIME = 900  # seconds
 
 
 async def shrinks(rig, to=1):
@@ -124,19 +124,29 @@ async def test_while_the_count_cannot_be_lowered_no_more_pods_are_evicted():
         assert (rig.evicted, rig.condition("Scaling")[1]) == ({}, "ScaleRefused")
 
 
-@pytest.mark.parametrize(("given", "is_ended"), [(TIME, True), (3600, False)], ids=["by us", "by someone else"])
 @virtual
-async def test_an_evicted_pod_that_holds_nothing_and_stays_is_ended(given, is_ended):
+async def test_an_evicted_pod_that_holds_nothing_and_stays_is_named_and_no_more_are_evicted():
     async with Rig().running() as rig:
-        assert await shrinks(rig)
-        rig.in_a_job = False  # so that a job has been seen to end
-        end = datetime.now(UTC) + timedelta(seconds=given - 100)
-        rig.server.patch(rig.pod(1), {"metadata": {"deletionTimestamp": end.isoformat()}})
-        rig.server.patch(rig.pod(1), {"metadata": {"deletionGracePeriodSeconds": given}})
-        await asyncio.sleep(30)
+        assert await shrinks(rig, to=3)
+        (first,) = rig.evicted
+        end = datetime.now(UTC) + timedelta(seconds=TIME - 100)
+        rig.server.patch(rig.pod(first), {"metadata": {"deletionTimestamp": end.isoformat()}})
 
-        assert rig.evicted == {1: 1 if is_ended else given, 2: TIME, 3: TIME}
-        assert ["worker-1" in each for each in rig.events("IgnoresSigterm")] == [True] * is_ended
+        assert f"worker-{first}" in (await within(30, lambda: rig.events("IgnoresSigterm")))[0]
+        assert not await shrinks(rig)
+        assert (list(rig.evicted), "ignores SIGTERM" in rig.status["message"]) == ([first], True)
+
+
+@virtual
+async def test_a_pod_that_has_only_just_started_stays_and_one_that_has_not_goes_by_the_count_alone():
+    rig = Rig()
+    just_now = {"state": {"running": {"startedAt": (datetime.now(UTC) + timedelta(days=1)).isoformat()}}}
+    rig.server.patch(rig.pod(2), {"status": {"containerStatuses": [just_now | {"restartCount": 0}]}})
+    rig.server.patch(rig.pod(3), {"status": {"containerStatuses": []}})
+    async with rig.running():
+        assert await shrinks(rig, to=2)
+
+        assert list(rig.evicted) == [1]
 
 
 STREAMS = {"streams": [{"name": "jobs"}], "group": "workers"}
@@ -156,7 +166,7 @@ CELERY = {"celery": {"queues": [{"name": "celery"}]}}
         pytest.param(CELERY, 60, [{"a": 3}, {}], [True], id="Celery, which took another task"),
     ],
 )
-def test_a_pod_is_ended_only_when_it_surely_holds_nothing(queues, longest, holders, idle):
+def test_a_pod_that_lingers_is_told_from_one_that_is_finishing(queues, longest, holders, idle):
     spec = {"scaleTargetRef": {"name": "a"}, "redis": {"url": "redis://redis"} | queues, "drainTime": "1m"}
     sample = Sample(0, Reading(0, 0, None, 0, 0), Fleet(1, 1, pods=(Pod("a", False, True, 5, overstay=20),)))
     finishing = Finishing()

@@ -7,10 +7,12 @@ from queuescaler.resource.durations import show
 from queuescaler.runtime.loop import Report
 from queuescaler.scaling.sample import Effect, Reading
 
+UNSEEN_FOR = 600.0  # seconds, for a pod of which nothing can be told
+
 
 class Lingering(NamedTuple):
     pod: str
-    is_idle: bool  # so it can be ended
+    is_idle: bool  # for certain
     message: str
 
 
@@ -30,12 +32,14 @@ class Finishing:
             if pod.name in self._took_more or holders.get(pod.name, pod.overstay) < pod.overstay
         }
         # With NOACK no job shows, and a Celery worker that has heard SIGTERM no longer shows its own.
-        every_job_shows = report.decision.estimates.longest_job and not report.spec.redis.celery
+        longest = report.decision.estimates.longest_job
         for pod in pods:
             ages = [holders[each] for each in (pod.name, None) if each in holders]
-            if (every_job_shows or pod.name in self._took_more) and max(ages, default=0) < pod.overstay:
+            shows = (longest and not report.spec.redis.celery) or pod.name in self._took_more
+            is_done = shows and max(ages, default=0) < pod.overstay
+            if is_done or (pod.name not in holders and pod.overstay > max(2 * (longest or 0), UNSEEN_FOR)):
                 message = (
-                    f"{pod.name} is still running {show(pod.grace + pod.overstay)} after SIGTERM, with no job from "
+                    f"{pod.name} is still running {show(pod.grace + pod.overstay)} after SIGTERM, and seems to have "
                 )
-                message += "before. Its worker must handle SIGTERM, and a shell must start it with exec. "
-                yield Lingering(pod.name, not ages, f"{message}It is ended once it holds nothing.")
+                message += "no job from before. Its worker must exit on SIGTERM, and a shell must start it with exec."
+                yield Lingering(pod.name, bool(is_done and not ages), message)

@@ -1,17 +1,22 @@
-"""Removes pods by eviction, which can carry a longer grace period than the pod's own. A scale-down can't."""
+"""Removes pods by eviction, which can carry a longer grace period than the pod's own. A scale-down can't.
+
+The period can't be taken back: the kubelet ignores a second, shorter one (kubernetes/kubernetes#83916).
+"""
 
 import asyncio
 import math
 import time
 from collections.abc import Mapping
+from itertools import takewhile
 
 from queuescaler.kube.client.api import Api, ApiError
 from queuescaler.kube.client.resources import PODS
-from queuescaler.kube.reconcile.pods import OUR_MARK
 from queuescaler.kube.reconcile.target import Scale, Target
+from queuescaler.scaling.sample import Pod
 
 AT_ONCE = 10  # so that the count is lowered before the first one's replacement can start
 RETRY_AFTER = 30.0  # seconds
+HEARS_AFTER = 20.0  # seconds of running. SIGTERM is lost on a first process that has no handler yet
 KINDS = "Deployment", "StatefulSet", "ReplicaSet"
 
 
@@ -27,57 +32,62 @@ class Evictions:
             return f"a {reference.kind} may replace an evicted pod in its own way"
         return self._refusal if time.monotonic() - self._refused_at < RETRY_AFTER else None
 
+    def suspend(self, why: str) -> None:
+        self._refusal, self._refused_at = why.rstrip("."), time.monotonic()
+
     async def shrink(self, scale: Scale, desired: int, holders: Mapping[str | None, float], grace: float) -> int:
-        """Evicts towards `desired`, and returns the count to write at once. That removes the replacements."""
+        """Evicts towards `desired`, and returns the count to write at once.
+
+        That count removes the replacements, and any pod that has not started, since those go first.
+        """
         pods = self._target.pods
         await self._target.list_pods()
         staying = [pod for pod in pods.pods if not pod.terminating]
-        if pods.failure or len(staying) > scale.replicas or not self._are_all_its_own(scale):
-            return self._refused(pods.failure or "a rollout is under way, or some pods are not the target's own", scale)
-        if in_order := self._target.reference.kind == "StatefulSet":
-            lowest = max(desired, scale.replicas - AT_ONCE)
-            leaving = [pod for pod in staying[::-1] if int(pod.name.rpartition("-")[2]) >= scale.first_ordinal + lowest]
-        else:
-            lowest = max(desired, len(staying) - AT_ONCE)
-            staying.sort(key=lambda pod: pods.metadata[pod.name]["created"], reverse=True)
-            leaving = sorted(staying, key=lambda pod: (holders.get(pod.name, -1), pod.ready))[
-                : max(0, len(staying) - lowest)
-            ]
-        refusals = await asyncio.gather(
-            *(self._evict(pod.name, 60 * math.ceil(grace / 60) + OUR_MARK) for pod in leaving)
-        )
-        if not any(refusals):
-            return lowest
-        if done := [*map(bool, refusals)].index(True) if in_order else refusals.count(None):
-            return (scale.replicas if in_order else len(staying)) - done
-        return self._refused(next(filter(None, refusals)), scale)
+        if pods.failure or not self._are_all_its_own(staying, scale):
+            self.suspend(pods.failure or "a rollout is under way, or some pods are not the target's own")
+        if self.obstacle or len(staying) > scale.replicas:  # the last scale-down is still being carried out
+            return scale.replicas
+        if self._target.reference.kind == "StatefulSet":
+            return await self._shrink_in_order(staying, scale, desired, grace)
+        started = [pod for pod in staying if pods.details[pod.name].running_for is not None]
+        idle_first = sorted(filter(self._hears, started), key=lambda pod: (holders.get(pod.name, -1), pod.ready))
+        leaving = idle_first[: max(0, min(AT_ONCE, len(started) - desired))]
+        return max(desired, len(started) - sum(await self._evict_all(leaving, grace)))
 
-    async def end(self, pod: str) -> None:
-        """A second eviction shortens the period."""
-        if pod in self._target.pods.metadata and not await self._evict(pod, 1):
-            await self._target.list_pods()
+    async def _shrink_in_order(self, staying: list[Pod], scale: Scale, desired: int, grace: float) -> int:
+        details, lowest = self._target.pods.details, max(desired, scale.replicas - AT_ONCE)
+        places = {pod: int(pod.name.rpartition("-")[2]) - scale.first_ordinal for pod in reversed(staying)}
+        beyond = [pod for pod in places if places[pod] >= lowest and details[pod.name].running_for is not None]
+        leaving = list(takewhile(self._hears, beyond))
+        gone = {pod for pod, done in zip(leaving, await self._evict_all(leaving, grace), strict=True) if done}
+        return max((places[pod] + 1 for pod in beyond if pod not in gone), default=lowest)
 
-    async def _evict(self, name: str, grace: int) -> str | None:
+    def _hears(self, pod: Pod) -> bool:
+        return (self._target.pods.details[pod.name].running_for or 0) >= HEARS_AFTER
+
+    async def _evict_all(self, pods: list[Pod], grace: float) -> list[bool]:
+        """A disruption budget may well allow only some at a time."""
+        refusals = await asyncio.gather(*(self._evict(pod.name, grace) for pod in pods))
+        if refusals and all(refusals):
+            self.suspend(refusals[0])
+        return [not refusal for refusal in refusals]
+
+    async def _evict(self, name: str, grace: float) -> str:
         """Returns why not."""
-        metadata = self._target.pods.metadata[name]
-        options = {"gracePeriodSeconds": grace, "preconditions": {"uid": metadata["uid"]}}
+        pods = self._target.pods
+        options = {"gracePeriodSeconds": math.ceil(grace), "preconditions": {"uid": pods.details[name].uid}}
         eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}, "deleteOptions": options}
         try:
             await self._api.create(PODS.path(self._target.key.namespace, name, "eviction"), eviction)
-        except ApiError as error:
-            return None if error.not_found else str(error)
-        self._target.pods.note_eviction(name)
-        return None
+        except ApiError as error:  # also if it has gone, since its replacement is then another one's
+            return str(error)
+        pods.note_eviction(name)
+        return ""
 
-    def _are_all_its_own(self, scale: Scale) -> bool:
+    def _are_all_its_own(self, pods: list[Pod], scale: Scale) -> bool:
         """A selector may match anyone's pods. A ReplicaSet's name is its Deployment's, with the template's hash."""
-        pods, owners = self._target.pods, set()
-        for metadata in (pods.metadata[pod.name] for pod in pods.pods if not pod.terminating):
-            owner, replica_set = metadata["owner"], f"{self._target.key.name}-{metadata['template']}"
-            by_name = self._target.reference.kind == "Deployment" and owner.get("name") == replica_set
+        owners, is_deployment = set(), self._target.reference.kind == "Deployment"
+        for _, owner, template, *_ in (self._target.pods.details[pod.name] for pod in pods):
+            by_name = is_deployment and owner.get("name") == f"{self._target.key.name}-{template}"
             owners.add(owner["uid"] if by_name or owner.get("uid") == scale.uid else None)
         return None not in owners and len(owners) <= 1
-
-    def _refused(self, why: str, scale: Scale) -> int:
-        self._refusal, self._refused_at = why.rstrip("."), time.monotonic()
-        return scale.replicas

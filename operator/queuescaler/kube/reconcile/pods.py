@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Collection
 from datetime import datetime
+from typing import NamedTuple
 
 from queuescaler.kube.client.api import MANAGER, TIMEOUT, Api, ApiError
 from queuescaler.kube.client.resources import PODS, Object
@@ -12,8 +13,17 @@ from queuescaler.scaling.sample import Pod, Removal
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 BUSY_COST = "1000"
-OUR_MARK = 7  # seconds past a whole minute, by which our evictions are known, also to the next leader
 RETRY_MARKING_AFTER = 60.0  # seconds
+
+
+class Details(NamedTuple):
+    """What an eviction needs to know of a pod."""
+
+    uid: str
+    owner: Object
+    template: str | None  # its hash
+    running_for: float | None  # seconds; None if no container runs
+    own_grace_ends: float  # Unix time, if it was given longer
 
 
 class Pods:
@@ -26,11 +36,10 @@ class Pods:
 
     @property
     def pods(self) -> tuple[Pod, ...]:
-        now, ends = time.time(), self._grace_ends
-        return (
-            tuple(pod._replace(overstay=max(0, now - ends.get(pod.name, now))) for pod in self._pods)
-            if ends
-            else self._pods
+        now = time.time()
+        return tuple(
+            pod._replace(overstay=now - end) if (end := self.details[pod.name].own_grace_ends) < now else pod
+            for pod in self._pods
         )
 
     @property
@@ -48,8 +57,7 @@ class Pods:
         self.obstacle: str | None = None
         self._any_crash_looping, self._in_trouble = False, 0
         self._pods: tuple[Pod, ...] = ()
-        self.metadata: dict[str, Object] = {}  # by name; only what an eviction needs
-        self._grace_ends: dict[str, float] = {}  # when their own grace period ends, of those that were given longer
+        self.details: dict[str, Details] = {}
         self._removal = Removal.UNKNOWN
         self._earliest_start: float | None = None
         self._marked_busy: set[str] = set()
@@ -65,9 +73,7 @@ class Pods:
         self._in_trouble = sum(obstacles.is_in_trouble(pod, listed_at) for pod in found)
         # By length first, which puts a StatefulSet's in the order of their ordinals.
         self._pods = tuple(sorted((_pod(pod, listed_at) for pod in found), key=lambda pod: (len(pod.name), pod.name)))
-        self.metadata = {pod["metadata"]["name"]: _for_an_eviction(pod["metadata"]) for pod in found}
-        ends = {pod["metadata"]["name"]: _end_of_own_grace(pod) for pod in found}
-        self._grace_ends = {name: end for name, end in ends.items() if end}
+        self.details = {pod["metadata"]["name"]: _details(pod, listed_at) for pod in found}
         self._removal = _removal(found)
         self._earliest_start = min([listed_at, *(start for pod in found for start in _container_starts(pod))])
         self._marked_busy = {pod["metadata"]["name"] for pod in found if _has_our_cost(pod)}
@@ -110,19 +116,13 @@ def _pod(found: Object, now: float) -> Pod:
     return Pod(found["metadata"]["name"], at_work, terminating, grace)
 
 
-def _for_an_eviction(metadata: Object) -> Object:
+def _details(pod: Object, now: float) -> Details:
+    metadata, starts = pod["metadata"], _container_starts(pod)
     owner: Object = next((each for each in metadata.get("ownerReferences", ()) if each.get("controller")), {})
+    extra = metadata.get("deletionGracePeriodSeconds", 0) - pod["spec"]["terminationGracePeriodSeconds"]
+    ends = datetime.fromisoformat(metadata["deletionTimestamp"]).timestamp() - extra if extra > 0 else math.inf
     template = metadata.get("labels", {}).get("pod-template-hash")
-    return {"uid": metadata["uid"], "created": metadata["creationTimestamp"], "owner": owner, "template": template}
-
-
-def _end_of_own_grace(pod: Object) -> float | None:
-    """Only of a pod that the operator has evicted. Whoever else gives one longer has their own reasons."""
-    extra = pod["metadata"].get("deletionGracePeriodSeconds", 0) - pod["spec"]["terminationGracePeriodSeconds"]
-    ours = pod["metadata"].get("deletionGracePeriodSeconds", 0) % 60 == OUR_MARK
-    return (
-        datetime.fromisoformat(pod["metadata"]["deletionTimestamp"]).timestamp() - extra if extra > 0 and ours else None
-    )
+    return Details(metadata["uid"], owner, template, now - max(starts) if starts else None, ends)
 
 
 def _container_starts(pod: Object) -> list[float]:

@@ -90,10 +90,9 @@ class ClusterWorkload:
             # Again, since the status must say whether the later steps worked.
             await self._failures.attempt(Step.WRITE_STATUS, partial(self._write_status, report, self._observed(report)))
         await self._announce(report, observed.hpa.problem)
-        for pod, is_idle, message in () if self._hands_off else self._finishing.lingering(report):
+        for pod, _, message in self._finishing.lingering(report):
+            self._evictions.suspend(f"{pod} ignores SIGTERM")  # or there would be more and more of them
             await self._events.warn("IgnoresSigterm", message)
-            if is_idle:
-                await self._evictions.end(pod)
 
     async def report_failure(self, error: Exception) -> None:
         """For a turn that ended in a fault of ours."""
@@ -143,9 +142,10 @@ class ClusterWorkload:
                 await self._target.write(scale.replicas)
             replicas = await self._evictions.shrink(scale, replicas, holders, grace)
             self._manual_scale.expect(replicas, report.sample.time)
-            if replicas == scale.replicas:
-                return await self._events.warn("EvictionRefused", f"No busy pod goes: {self._evictions.obstacle}.")
-        return await self._target.write(replicas)
+            if obstacle := self._evictions.obstacle:
+                await self._events.warn("EvictionRefused", f"No pod goes while it may be in a job: {obstacle}.")
+        if scale and replicas != scale.replicas:
+            await self._target.write(replicas)
 
     async def _write_status(self, report: Report, observed: Observed) -> None:
         verdict, before = scaling_verdict(observed), self._status.written
