@@ -42,6 +42,12 @@ def refusal(read, capsys):
         pytest.param(yaml.safe_dump({"kind": "List", "items": [FROM_THE_CLUSTER]}), id="kubectl get -o yaml"),
         pytest.param(json.dumps(OBJECT, separators=(",", ":")), id="compact JSON"),
         pytest.param(json.dumps(OBJECT, indent="\t"), id="JSON with tabs"),
+        pytest.param(json.dumps([yaml.safe_load(OTHER_KIND), OBJECT]), id="jq .items"),
+        pytest.param(yaml.safe_dump([OBJECT]), id="yq .items"),
+        pytest.param(json.dumps([{"kind": "List", "items": [OBJECT]}]), id="jq --slurp"),
+        pytest.param(f"{json.dumps(yaml.safe_load(OTHER_KIND))}\n{json.dumps(OBJECT, indent=2)}\n", id="jq .items[]"),
+        pytest.param(f"{json.dumps(OBJECT)}\n---\n{OTHER_KIND}", id="JSON and then YAML"),
+        pytest.param("\t" + json.dumps(OBJECT, separators=("\n,", "\n:")), id="JSON with space anywhere"),
         pytest.param("\ufeff" + TEXT.replace("\n", "\r\n"), id="byte-order mark and CRLF"),
         pytest.param(TEXT.encode("utf-16"), id="PowerShell's UTF-16"),
         pytest.param(TEXT.replace("50", "5e1") + "  scaleDown:\n", id="a float and an empty key"),
@@ -49,6 +55,19 @@ def refusal(read, capsys):
 )
 def test_it_reads_like_a_clean_file(read, content):
     assert read(content) == read(TEXT)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("escaped", [True, False])
+def test_json_keeps_text_that_yaml_would_refuse_or_change(tmp_path, encoding, escaped):
+    found = {"kind": "ConfigMap", "data": {"k" * 2000: "\U0001f600 \x7f \x85 \u2028 \x9f \uffff"}}
+    (tmp_path / "file").write_text(json.dumps(found, ensure_ascii=escaped), encoding)
+
+    assert read_objects(tmp_path / "file") == [found]
+
+
+def test_half_a_character_is_an_error_in_its_field(refusal):
+    assert "spec.redis.group" in refusal(json.dumps(OBJECT).replace('"workers"', r'"\ud83d"'))
 
 
 @pytest.mark.parametrize("name", ["2024-01-01", "12:30", "="])

@@ -1,5 +1,6 @@
 """Finds the QueueScaler in a file, and judges it as the API server would."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
@@ -11,13 +12,14 @@ import yaml
 from pydantic import ValidationError
 
 from queuescaler.cli.common import fail, problems_in
-from queuescaler.cli.yaml_limits import YamlLimitError, check_limits
+from queuescaler.cli.yaml_limits import YamlLimitError, check_json_depth, check_limits
 from queuescaler.resource.crd import LONGEST_NAME
 from queuescaler.resource.spec import API_VERSION, KIND, NAME_PATTERN, Spec, parse_spec
 from queuescaler.runtime.schedules import problems_with
 
 LARGEST_FILE = 8 * 1024 * 1024
 _TOP_LEVEL = {"apiVersion", "kind", "metadata", "spec", "status"}
+_NOT_JSON_SPACE = re.compile(r"[^ \t\r\n]")
 
 FileOption = Annotated[Path, typer.Option("--file", "-f", help="A YAML or JSON file that holds a QueueScaler.")]
 NameOption = Annotated[str | None, typer.Option(help="Which QueueScaler, if the file holds several.")]
@@ -72,8 +74,7 @@ def _documents(path: Path) -> list[Any]:
             data = file.read(LARGEST_FILE + 1)
         if len(data) > LARGEST_FILE:
             fail(f"{path} is larger than {LARGEST_FILE // 2**20} MiB")
-        check_limits(data)
-        return list(yaml.load_all(data, _Loader))
+        return _parse(data)
     except OSError as error:
         fail(f"{path}: {error.strerror}")
     except YamlLimitError as error:
@@ -88,12 +89,32 @@ def _documents(path: Path) -> list[Any]:
         fail(f"{path} is not valid YAML: a value does not fit its type, such as !!int")
 
 
+def _parse(data: bytes) -> list[Any]:
+    """JSON is no subset of what libyaml reads: that refuses an escaped emoji or a long key, for example."""
+    try:
+        documents = list(_json_values(data.decode(json.detect_encoding(data))))
+    except (ValueError, RecursionError):
+        check_limits(data)
+        return list(yaml.load_all(data, _Loader))
+    check_json_depth(documents)
+    return documents
+
+
+def _json_values(text: str) -> Iterator[Any]:
+    """One after another, as `jq '.items[]'` prints them."""
+    decoder, end = json.JSONDecoder(parse_constant=str), 0  # NaN is text in YAML
+    while start := _NOT_JSON_SPACE.search(text, end):
+        value, end = decoder.raw_decode(text, start.start())
+        yield value
+
+
 def _objects(documents: Iterable[Any]) -> Iterator[dict[str, Any]]:
     for document in documents:
-        items = document.get("items") if isinstance(document, dict) else None  # `kubectl get -o yaml` gives a List
-        for item in items if isinstance(items, list) else [document]:
-            if isinstance(item, dict):
-                yield item
+        items = document.get("items") if isinstance(document, dict) else document  # `kubectl get` gives a List
+        if isinstance(items, list):
+            yield from _objects(items)
+        elif isinstance(document, dict):
+            yield document
 
 
 def _metadata(document: dict[str, Any]) -> dict[str, Any]:

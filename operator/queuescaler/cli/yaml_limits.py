@@ -1,6 +1,7 @@
 """Measures YAML before it is built, since a few lines of aliases can stand for gigabytes."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import yaml
 
@@ -10,8 +11,8 @@ NODE_BYTES = 16  # what a value counts for beside its text, so that empty ones a
 
 
 class YamlLimitError(Exception):
-    def __init__(self, event: yaml.Event, cause: str) -> None:
-        super().__init__(f"at line {event.start_mark.line + 1}, {cause}" if event.start_mark else cause)
+    def __init__(self, event: yaml.Event | None, cause: str) -> None:
+        super().__init__(f"at line {event.start_mark.line + 1}, {cause}" if event and event.start_mark else cause)
 
 
 @dataclass
@@ -53,6 +54,15 @@ def check_limits(data: bytes) -> None:
             parents[-1].depth = max(parents[-1].depth, value.depth + 1)
 
 
+def check_json_depth(documents: list[Any]) -> None:
+    """JSON has no aliases, so it can be measured once it is built."""
+    level, depth = documents, 0
+    while level := [each for each in level if isinstance(each, dict | list)]:
+        depth += 1
+        _check_depth(None, depth)
+        level = [value for each in level for value in (each.values() if isinstance(each, dict) else each)]
+
+
 def _check_alias(event: yaml.AliasEvent, value: _Extent, aliased: int) -> None:
     if not value.complete:
         raise YamlLimitError(event, "an alias refers to a value that contains it")
@@ -60,6 +70,6 @@ def _check_alias(event: yaml.AliasEvent, value: _Extent, aliased: int) -> None:
         raise YamlLimitError(event, f"its aliases expand to more than {MAX_ALIASED_BYTES // 2**20} MiB")
 
 
-def _check_depth(event: yaml.Event, depth: int) -> None:
+def _check_depth(event: yaml.Event | None, depth: int) -> None:
     if depth > MAX_DEPTH:
         raise YamlLimitError(event, f"values are nested more than {MAX_DEPTH} deep")
