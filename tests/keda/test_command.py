@@ -40,6 +40,18 @@ def test_the_sample_gives_valid_queuescalers_that_only_advise(tmp_path):
     assert "to do: Turn advanced.restoreToOriginalReplicaCount off" in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("kind", "note"),
+    [
+        ("cpu", "dropped: triggers[1] (cpu). The pods' measured rate takes its place"),
+        ("memory", "dropped: triggers[1] (memory). Nothing watches memory"),
+        ("kafka", "to do: Check that the workers can do without triggers[1] (kafka)"),
+    ],
+)
+def test_a_dropped_trigger_says_what_follows(kind, note):
+    assert note in convert(scaled_object(trigger(address=ADDRESS), {"type": kind}))[1]
+
+
 def test_one_that_is_refused_costs_the_others_nothing():
     job, twin = scaled_object() | {"kind": "ScaledJob"}, scaled_object(maxReplicaCount=3)
     result = run(scaled_object(name="bad", minReplicaCount=101), job, scaled_object(), twin, scaled_object(name="Caps"))

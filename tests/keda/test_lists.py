@@ -60,7 +60,9 @@ def test_the_command_tells_of_celery(workload):
     assert "hunter2" not in notes
 
 
-@pytest.mark.parametrize("command", ["celery -A app beat", "rq worker celery", "./not-celery worker"])
+@pytest.mark.parametrize(
+    "command", ["celery -A app beat", "celery -A worker flower", "echo celery worker", "./not-celery worker"]
+)
 def test_other_commands_do_not(command):
     assert "--library celery" in refusal(lists("mail"), running(*command.split()))
 
@@ -68,9 +70,10 @@ def test_other_commands_do_not(command):
 @pytest.mark.parametrize(
     ("name", "note"),
     [
-        ("bull:a:wait", "to do: Check that the workers use BullMQ. The older Bull"),
+        ("bull:a:wait", "to do: Check that the workers use BullMQ 5 or later, or Bull 4."),
         ("bull:a:waiting", "changed: BullMQ has no key bull:a:waiting"),
         ("celery", "changed: Going by the lists' names, the library is Celery."),
+        ("celery", "to do: Check that redis.celery.queues has every queue that the workers read"),
         ("celery\x06\x161", "to do: Copy the workers' priority_steps"),
         ("app:a\x06\x163", "to do: Check that app:a is a queue's name."),
     ],

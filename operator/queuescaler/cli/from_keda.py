@@ -39,7 +39,7 @@ def from_keda(
 ) -> None:
     """Convert KEDA's ScaledObjects to QueueScalers in Advise mode.
 
-    Give their TriggerAuthentications too, and their workloads if they read the environment or run Celery. The
+    Give their TriggerAuthentications and workloads too, since the workers' command and environment are read. The
     QueueScalers go to standard output, and notes to standard error. The exit status is 1 if any can't be converted.
 
     \b

@@ -11,7 +11,7 @@ from queuescaler.keda.metadata import metadata_fields, name_for
 from queuescaler.keda.notes import NotConvertibleError, Note, Notes, causes
 from queuescaler.keda.objects import ScaledObject
 from queuescaler.keda.replicas import replica_fields
-from queuescaler.keda.triggers import redis_fields
+from queuescaler.keda.triggers import trigger_fields
 from queuescaler.keda.values import Context
 from queuescaler.resource.spec import API_VERSION, KIND, parse_spec
 
@@ -79,7 +79,7 @@ def _convert(source: ScaledObject, inventory: Inventory, options: Options, notes
         "mode": "Advise",
         "scaleTargetRef": {key: value for key, value in reference.items() if value},
         "drainTime": options.drain_time,
-        "redis": redis_fields(context, triggers, options.group, options.library),
+        **trigger_fields(context, triggers, options.group, options.library),
         **replica_fields(source.spec, triggers, notes),
     }
     report_dropped(source.spec, triggers, notes)

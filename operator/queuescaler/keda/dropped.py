@@ -12,6 +12,12 @@ _WHY = {
     f"{_HPA}.behavior.scaleDown": "The nearest setting is scaleDown.delay, which is seldom needed.",
     f"{_HPA}.behavior.scaleUp": "The nearest setting is scaleUp.maxStep, which is seldom needed.",
 }
+_IN_ITS_PLACE = {
+    "cpu": "The pods' measured rate takes its place: if a lack of CPU slows their jobs, more are added. "
+    "For load that comes from no queue, such as HTTP requests, set minReplicas.",
+    "memory": "Nothing watches memory: pods are added for messages, which is all that a new pod can take from the "
+    "others. Fit the workers' concurrency to their memory limit.",
+}
 
 
 def report_dropped(spec: ScaledObjectSpec, triggers: dict[str, Trigger], notes: Notes) -> None:
@@ -26,8 +32,13 @@ def report_dropped(spec: ScaledObjectSpec, triggers: dict[str, Trigger], notes: 
     for label, trigger in triggers.items():
         if trigger.type in (*STREAMS_TRIGGERS, *LIST_TRIGGERS, "cron"):
             sections[f"{label}."] = trigger.others
+        elif trigger.type in _IN_ITS_PLACE:
+            notes.dropped(f"{label} ({trigger.type})", _IN_ITS_PLACE[trigger.type])
         else:
-            notes.dropped(f"{label} ({trigger.type})", "Only Redis and cron triggers are converted.")
+            notes.to_do(
+                f"Check that the workers can do without {label} ({trigger.type}), which is dropped. "
+                "Only the Redis queues and the schedules will wake or add pods."
+            )
     for prefix, settings in sections.items():
         for key, value in settings.items():
             if value != {}:  # KEDA writes `scalingModifiers: {}` into objects that have none

@@ -13,7 +13,10 @@ _REFERENCE = re.compile(r"\$\$|\$\(([^)]*)\)")
 
 
 def read_variable(context: Context, name: str, container_name: str) -> Value | None:
-    container = _container(context, container_name)
+    return container_variable(context, _container(context, container_name), name)
+
+
+def container_variable(context: Context, container: Container, name: str) -> Value | None:
     defined: dict[str, Value | None] = {}
     needed = _needed_for(name, container.env)
     for position, variable in enumerate(container.env):

@@ -127,6 +127,7 @@ class Reference(Part):
 class ValueFrom(Part):
     secret_key_ref: Reference | None = None
     config_map_key_ref: Reference | None = None
+    field_ref: dict[str, Any] = {}
 
 
 class EnvVar(Part):
@@ -151,6 +152,8 @@ class Container(Part):
 
 class PodSpec(Part):
     containers: list[Container] = []
+    host_network: bool = False
+    hostname: Scalar = ""
 
 
 class PodTemplate(Part):

@@ -1,9 +1,10 @@
-"""`spec.redis`, from all of a ScaledObject's Redis triggers."""
+"""`spec.redis` and `spec.workers`, from all of a ScaledObject's Redis triggers."""
 
 from typing import Any
 
+from queuescaler.keda.command import worker_commands
 from queuescaler.keda.connection import LIST_TRIGGERS, STREAMS_TRIGGERS, connection_fields
-from queuescaler.keda.lists import library_fields
+from queuescaler.keda.lists import library_fields, workers_fields
 from queuescaler.keda.notes import NotConvertibleError
 from queuescaler.keda.objects import Trigger
 from queuescaler.keda.parameters import Parameters
@@ -11,7 +12,7 @@ from queuescaler.keda.streams import stream_fields
 from queuescaler.keda.values import Context
 
 
-def redis_fields(
+def trigger_fields(
     context: Context, triggers: dict[str, Trigger], group: str | None, library: str | None
 ) -> dict[str, Any]:
     streams = [label for label, trigger in triggers.items() if trigger.type in STREAMS_TRIGGERS]
@@ -25,17 +26,18 @@ def redis_fields(
         types = ", ".join(dict.fromkeys(trigger.type for trigger in triggers.values())) or "none"
         raise NotConvertibleError(f"it has no Redis Streams trigger, and no Redis list trigger. Its triggers: {types}.")
     read = [Parameters(context, triggers[label], label) for label in streams or lists]
+    commands = worker_commands(context) if lists else []
     # The queues come first: nobody should mend an address only to learn that the library is not supported.
     if streams:
         queues = stream_fields(context, read, group)
     else:
         cluster = any(triggers[label].type == "redis-cluster" for label in lists)
-        queues = library_fields(context, read, library, cluster=cluster)
+        queues = library_fields(context, read, commands, library, cluster=cluster)
     connections = {}
     for parameters in read:
         connections[parameters.label] = connection_fields(context, parameters, triggers[parameters.label].type)
         parameters.report_unread()
-    return _only_connection(connections) | queues
+    return {"redis": _only_connection(connections) | queues} | workers_fields(commands, context.notes)
 
 
 def _only_connection(connections: dict[str, dict[str, Any]]) -> dict[str, Any]:
