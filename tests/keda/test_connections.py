@@ -180,3 +180,10 @@ def test_a_bare_host_is_in_kedas_namespace_unless_the_workers_use_it_too():
 )
 def test_refusals(triggers, others, reason):
     assert reason in refusal(scaled_object(*triggers), *others)
+
+
+@pytest.mark.parametrize("setting", ["addressFromEnv", "hostFromEnv"])
+def test_a_refusal_says_that_the_addresss_variable_is_not_set(setting):
+    reason = refusal(scaled_object(trigger(port="6379", **{setting: "hunter2"})), deployment())
+    assert f"sets no variable by the name in {setting}." in reason
+    assert "hunter2" not in reason

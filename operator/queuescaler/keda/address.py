@@ -53,7 +53,12 @@ def sentinel_address(context: Context, parameters: Parameters) -> Address:
 def _host_and_port(parameters: Parameters) -> list[Value]:
     host, port = parameters.get("host"), parameters.get("port")
     if not host or not port:
-        raise NotConvertibleError(f"{parameters.label} has no address, and no host with a port.")
+        # The variable's name is left out, since people write the address itself there, with its password.
+        unset = [key for key in ("addressFromEnv", "addressesFromEnv") if parameters.text(key)]
+        for name, value in (("host", host), ("port", port)):
+            unset += [key for key in (f"{name}FromEnv", f"{name}sFromEnv") if not value and parameters.text(key)]
+        cause = f" The workers' manifest sets no variable by the name in {' or '.join(unset)}." if unset else ""
+        raise NotConvertibleError(f"{parameters.label} has no address, and no host with a port.{cause}")
     return [host, port]
 
 

@@ -73,4 +73,4 @@ def _advice(*, bullmq: bool, rq: bool, celery: bool) -> str:
         return " If it is BullMQ's, say so with --library bullmq."
     if rq:
         return " If it is RQ's, with a prefix of your own, say so with --library rq. Sidekiq is not supported."
-    return " If it is Celery's, say so with --library celery, or add the workload with -f." if celery else ""
+    return " If it is Celery's, say so with --library celery, or add a workload that runs it." if celery else ""

@@ -65,22 +65,12 @@ def _queues(
         key = trigger.text("listName")
         if not key:
             raise NotConvertibleError(f"{trigger.label} has no listName.")
-        if command := next((command for command in commands if key in command.queues), None):
-            prefix = (command.key_prefix or "rq") if command.library == "rq" else ""
-            queues[trigger.label] = Queue(command.library, key, prefix)
-            if command.library == "rq":
-                notes.changed(f"RQ has no key {key}, so KEDA saw no jobs there. QueueScaler reads the real keys.")
-        elif key not in _CELERY_HELD:
-            library = commands[0].library if commands else given
-            try:
-                queues[trigger.label] = queue_for(key, trigger.label, library, notes)
-            except NotConvertibleError:
-                if not commands:
-                    raise
-                raise NotConvertibleError(  # its advice to use --library would not help
-                    f"{trigger.label} reads {key}, which is not recognised as a queue of the workload's "
-                    f"{TITLES[commands[0].library]} workers. Correct or remove that trigger."
-                ) from None
+        if key not in _CELERY_HELD:
+            queues[trigger.label] = (
+                _workers_queue(key, trigger.label, commands, notes)
+                if commands
+                else queue_for(key, trigger.label, given, notes)
+            )
     for trigger in triggers:
         if trigger.label not in queues:
             key = trigger.text("listName")
@@ -88,6 +78,23 @@ def _queues(
                 raise NotConvertibleError(f"{trigger.label} reads Celery's {key}, but no trigger names a Celery queue.")
             notes.dropped(f"{trigger.label} ({key})", "It is no queue, and the tasks that workers hold count anyway.")
     return queues
+
+
+def _workers_queue(key: str, label: str, commands: list[WorkerCommand], notes: Notes) -> Queue:
+    """A name that the command gives is a queue of its library, whatever it looks like."""
+    for command in commands:
+        if key in command.queues and command.library == "celery":
+            return Queue("celery", key)
+        if key in command.queues:
+            notes.changed(f"RQ has no key {key}, so KEDA saw no jobs there. QueueScaler reads the real keys.")
+            return Queue("rq", key, command.key_prefix or "rq")
+    try:
+        return queue_for(key, label, commands[0].library, notes)
+    except NotConvertibleError:  # its advice to use --library would not help
+        raise NotConvertibleError(
+            f"{label} reads {key}, which is not recognised as a queue of the workload's "
+            f"{TITLES[commands[0].library]} workers. Correct or remove that trigger."
+        ) from None
 
 
 def _first_of_one_kind(queues: dict[str, Queue]) -> Queue:
