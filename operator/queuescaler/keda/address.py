@@ -1,15 +1,73 @@
-"""Where Redis is: `url`, `urlFrom`, `hostFrom` or `sentinel`."""
+"""Where Redis is: `url`, `urlFrom`, `hostFrom` or `sentinel`.
 
+An address's grammar is strict, so that nothing but hosts and ports can reach the output.
+"""
+
+import re
 from typing import Any, NamedTuple
 
-from queuescaler.keda import nodes
-from queuescaler.keda.nodes import Node
 from queuescaler.keda.notes import NotConvertibleError
 from queuescaler.keda.parameters import Parameters
 from queuescaler.keda.values import Context, Value
 
+# KEDA takes only HOST:PORT, but many manifests have a URL, and its meaning is plain.
+_ADDRESS = re.compile(
+    r"(?:(?P<scheme>rediss?)://)?(?:(?P<userinfo>.*)@)?"
+    r"(?P<host>[A-Za-z0-9][-A-Za-z0-9.]*|\[[0-9A-Fa-f:.]+\])(?::(?P<port>[0-9]{1,5}))?(?:/(?P<database>[0-9]{0,9}))?"
+)
+
 MAX_SENTINELS = 9
 DEFAULT_PORT = "6379"
+
+
+class Node(NamedTuple):
+    host: str
+    port: str
+    scheme: str
+    database: str
+    has_username: bool
+    has_password: bool
+    source: Value
+
+    @property
+    def is_bare(self) -> bool:
+        """A Service's name, which means another thing in each namespace."""
+        return "." not in self.host and ":" not in self.host
+
+
+def from_addresses(value: Value) -> list[Node]:
+    text = value.required_text("these addresses")
+    # A password may hold commas, so the pieces before an @ could be parts of one.
+    if "@" in text and "," in text:
+        raise NotConvertibleError(f"{value.origin} has both a comma and credentials. Give only HOST:PORT there.")
+    return [_parse(address, value) for address in _split(text)]
+
+
+def from_hosts(hosts: Value, ports: Value) -> list[Node]:
+    names, numbers = _split(hosts.required_text("these hosts")), _split(ports.required_text("these ports"))
+    if len(names) != len(numbers):
+        raise NotConvertibleError(f"{hosts.origin} and {ports.origin} are lists of different lengths.")
+    if not all(re.fullmatch("[0-9]+", number) for number in numbers):
+        raise NotConvertibleError(f"{ports.origin} is not a port number, or a list of them.")
+    joined = (f"[{name}]:{n}" if ":" in name else f"{name}:{n}" for name, n in zip(names, numbers, strict=True))
+    return [_parse(address, hosts) for address in joined]
+
+
+def _split(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()] or [""]
+
+
+def _parse(address: str, source: Value) -> Node:
+    found = _ADDRESS.fullmatch(address)
+    # A lone word in a Secret may be anything, so there it takes a port to make an address.
+    if not found or not 0 < int(found["port"] or 1) < 2**16 or (source.confidential and not found["port"]):
+        raise NotConvertibleError(f"{source.origin} does not give HOST:PORT, or a list of them.")
+    parts = found.groupdict("")
+    username, colon, password = parts["userinfo"].partition(":")
+    has_password = bool(password if colon else username)
+    return Node(
+        parts["host"], parts["port"], parts["scheme"], parts["database"], bool(colon and username), has_password, source
+    )
 
 
 class Address(NamedTuple):
@@ -25,7 +83,7 @@ def server_address(context: Context, parameters: Parameters, *, cluster: bool) -
     # What is in a Secret stays there, unless it is a list, which hostFrom does not take.
     if any(value.text is None for value in values) or (any(value.secret for value in values) and not holds_list):
         return Address(_by_reference(context, values, cluster=cluster))
-    first, *others = nodes.from_addresses(address) if address else nodes.from_hosts(*values)
+    first, *others = from_addresses(address) if address else from_hosts(*values)
     if others:
         why = (
             "The others are found through it; their Service is a safer choice." if cluster else "KEDA ignores them too."
@@ -36,9 +94,9 @@ def server_address(context: Context, parameters: Parameters, *, cluster: bool) -
 
 def sentinel_address(context: Context, parameters: Parameters) -> Address:
     address = parameters.get("address")
-    found = nodes.from_addresses(address) if address else []
+    found = from_addresses(address) if address else []
     if not address or (parameters.get("host") and parameters.get("port")):  # KEDA joins the two lists
-        found += nodes.from_hosts(*_host_and_port(parameters))
+        found += from_hosts(*_host_and_port(parameters))
     if len(found) > MAX_SENTINELS:
         context.notes.dropped(f"each sentinel after the first {MAX_SENTINELS}", "A QueueScaler takes no more.")
     master = parameters.get("sentinelMaster")
@@ -72,7 +130,7 @@ def _by_reference(context: Context, values: list[Value], *, cluster: bool) -> di
         form = "HOST" if port else "HOST:PORT"
         context.notes.to_do(f"Check that {host.origin} is {form}. A host with no dot is a Service in this namespace.")
     else:
-        node = (nodes.from_hosts(host, Value("", DEFAULT_PORT)) if port else nodes.from_addresses(host))[0]
+        node = (from_hosts(host, Value("", DEFAULT_PORT)) if port else from_addresses(host))[0]
         if node.is_bare:
             context.notes.to_do(f"Check the host in {host.origin}. With no dot, it is a Service in this namespace.")
         if node.scheme:
