@@ -1,17 +1,17 @@
-"""`spec.redis`, from all of a ScaledObject's Redis triggers."""
+"""`spec.redis` and `spec.workers`, from all of a ScaledObject's Redis triggers."""
 
 from typing import Any
 
+from queuescaler.keda.command import worker_commands
 from queuescaler.keda.connection import LIST_TRIGGERS, STREAMS_TRIGGERS, connection_fields
-from queuescaler.keda.lists import library_fields
+from queuescaler.keda.lists import library_fields, workers_fields
 from queuescaler.keda.notes import NotConvertibleError
 from queuescaler.keda.objects import Trigger
 from queuescaler.keda.parameters import Parameters
-from queuescaler.keda.streams import stream_fields
 from queuescaler.keda.values import Context
 
 
-def redis_fields(
+def trigger_fields(
     context: Context, triggers: dict[str, Trigger], group: str | None, library: str | None
 ) -> dict[str, Any]:
     streams = [label for label, trigger in triggers.items() if trigger.type in STREAMS_TRIGGERS]
@@ -25,17 +25,18 @@ def redis_fields(
         types = ", ".join(dict.fromkeys(trigger.type for trigger in triggers.values())) or "none"
         raise NotConvertibleError(f"it has no Redis Streams trigger, and no Redis list trigger. Its triggers: {types}.")
     read = [Parameters(context, triggers[label], label) for label in streams or lists]
+    commands = worker_commands(context) if lists else []
     # The queues come first: nobody should mend an address only to learn that the library is not supported.
     if streams:
         queues = stream_fields(context, read, group)
     else:
         cluster = any(triggers[label].type == "redis-cluster" for label in lists)
-        queues = library_fields(context, read, library, cluster=cluster)
+        queues = library_fields(context, read, commands, library, cluster=cluster)
     connections = {}
     for parameters in read:
         connections[parameters.label] = connection_fields(context, parameters, triggers[parameters.label].type)
         parameters.report_unread()
-    return _only_connection(connections) | queues
+    return {"redis": _only_connection(connections) | queues} | workers_fields(commands, context.notes)
 
 
 def _only_connection(connections: dict[str, dict[str, Any]]) -> dict[str, Any]:
@@ -47,3 +48,29 @@ def _only_connection(connections: dict[str, dict[str, Any]]) -> dict[str, Any]:
                 f"{first_label} and {label} differ in {', '.join(differing)}, and a QueueScaler has one connection."
             )
     return first
+
+
+def stream_fields(context: Context, triggers: list[Parameters], default_group: str | None) -> dict[str, Any]:
+    streams: list[tuple[str, str]] = []
+    for trigger in triggers:
+        if not trigger.text("stream"):
+            raise NotConvertibleError(f"{trigger.label} has no stream.")
+        streams.append((trigger.text("stream"), trigger.text("consumerGroup")))
+    pairs = _with_groups(streams, default_group)
+    if len(pairs) > 1:
+        context.notes.changed("The streams' counts are summed. KEDA follows the largest.")
+    if len({group for _, group in pairs}) == 1:
+        return {"streams": [{"name": name} for name, _ in pairs], "group": pairs[0][1]}
+    return {"streams": [{"name": name, "group": group} for name, group in pairs]}
+
+
+def _with_groups(streams: list[tuple[str, str]], default_group: str | None) -> list[tuple[str, str]]:
+    """A streamLength trigger has no group, but often stands beside one that has."""
+    known = {name: group for name, group in streams if group}
+    pairs = []
+    for name, given in streams:
+        group = given or known.get(name) or default_group
+        if not group:
+            raise NotConvertibleError(f"the stream {name} has no consumerGroup. Give the workers' group with --group.")
+        pairs.append((name, group))
+    return list(dict.fromkeys(pairs))
