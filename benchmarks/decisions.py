@@ -106,7 +106,8 @@ def cells(score: Score) -> str:
 def describe(setting: Keda) -> str:
     trigger = "streamLength" if setting.counts_pending else "lagCount"
     cap = f", at most {setting.max_replicas} pods" if setting.max_replicas else ""
-    return f"{trigger} {setting.threshold}, window {setting.stabilization_window:.0f}s{cap}"
+    window = "no behavior" if setting.stabilization_window is None else f"window {setting.stabilization_window:.0f}s"
+    return f"{trigger} {setting.threshold}, {window}{cap}"
 
 
 def compare(scenarios: dict[str, Scenario], *, grid: bool) -> None:

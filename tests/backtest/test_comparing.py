@@ -6,8 +6,9 @@ import pytest
 from queuescaler.backtest.against import find_scaled_object
 from queuescaler.scaling.estimate.startup import Startup
 from queuescaler.simulation import core
-from queuescaler.simulation.hpa_behavior import SCALE_UP, Policy, Rules
+from queuescaler.simulation.hpa import Behavior, Policy, Rules
 from queuescaler.simulation.scaled_object import Metric, ScaledObject, Trigger
+from tests.support.simulated import world_with
 
 PEAK = [*range(120), *(120 + n / 10 for n in range(600)), *range(180, 400)]
 LAG = {"stream": "jobs", "consumerGroup": "workers", "lagCount": "5"}
@@ -15,6 +16,10 @@ LAG = {"stream": "jobs", "consumerGroup": "workers", "lagCount": "5"}
 
 def scaled_object(metadata=LAG, **spec):
     return {"kind": "ScaledObject", "spec": {"triggers": [{"type": "redis-streams", "metadata": metadata}]} | spec}
+
+
+def on_lists(*keys, **spec):
+    return scaled_object(triggers=[{"type": "redis", "metadata": {"listName": key}} for key in keys], **spec)
 
 
 @pytest.fixture
@@ -157,6 +162,42 @@ def test_a_list_trigger_scales_as_lag_count_does(backtest, arrive, against):
     assert lists.json == streams.json
 
 
+@pytest.mark.parametrize("second", ["bull:mail:active", "bull:mail:delayed", "bull:other:wait"])
+def test_a_second_trigger_does_not_make_keda_later(backtest, arrive, against, second):
+    arrive(PEAK)
+
+    one, two = (
+        backtest("--json", *against(on_lists("bull:mail:wait", *more)), drainTime="15s").json["results"][2]
+        for more in ([], [second])
+    )
+
+    assert 0 < two["latePercent"] <= one["latePercent"]
+
+
+@pytest.mark.parametrize(
+    ("waiting", "running"),
+    [("bull:mail:wait", "bull:mail:active"), ("rq:queue:mail", "rq:wip:mail"), ("active", "unacked")],
+)
+def test_each_trigger_sees_its_own_whole_key(waiting, running):
+    world = world_with(3, messages=10, job=600)
+    world.run_until(1)
+
+    model = find_scaled_object([on_lists(waiting, running)], "worker").model({})
+
+    assert [trigger.measure(world.stream) for trigger in model.triggers] == [7, 3]
+
+
+def test_an_empty_behavior_is_not_the_same_as_none(backtest, arrive, against):
+    arrive([0] * 300 + [400])
+    empty = {"horizontalPodAutoscalerConfig": {"behavior": {}}}
+
+    without, given = (backtest("--json", *against(scaled_object(advanced=each))) for each in ({}, empty))
+
+    assert without.json["results"][2]["podStarts"] == pytest.approx(285 / 5, abs=2)  # the first sync saw 285 or so
+    assert given.json["results"][2]["podStarts"] == 19
+    assert ["With no `behavior`" in each.notes for each in (without, given)] == [True, False]
+
+
 def test_the_workloads_own_scaled_object_is_read_and_what_is_left_out_is_named():
     down = {"stabilizationWindowSeconds": 0, "policies": [{"type": "Pods", "value": 1, "periodSeconds": 60}]}
     ours = scaled_object(scaleTargetRef={"name": "worker"}, pollingInterval=5, cooldownPeriod=0, minReplicaCount=2)
@@ -169,8 +210,8 @@ def test_the_workloads_own_scaled_object_is_read_and_what_is_left_out_is_named()
     found = find_scaled_object([scaled_object(), ours], "worker")
 
     rules = Rules(0, (Policy("Pods", 1, 60),))
-    assert found.model({}) == ScaledObject((Trigger(Metric.LAG, 5),), 5, 0, 2, 100, 0, SCALE_UP, rules)
-    assert "Not modelled: the 'cron' trigger." in found.assumptions(["jobs"])
+    assert found.model({}) == ScaledObject((Trigger(Metric.LAG, 5),), 5, 0, 2, 100, 0, Behavior(down=rules))
+    assert "Not modelled: the 'cron' trigger." in found.assumptions(["jobs"], {})
 
 
 @pytest.mark.parametrize(
@@ -179,6 +220,7 @@ def test_the_workloads_own_scaled_object_is_read_and_what_is_left_out_is_named()
         ([{"kind": "Secret"}], "nothing of kind ScaledObject"),
         ([scaled_object(), scaled_object()], "0 of its 2 ScaledObjects scale 'worker'"),
         ([scaled_object(triggers=[{"type": "cpu"}])], "no Redis Streams trigger"),
+        ([on_lists("bull:mail:delayed")], "holds jobs that wait or run"),
         ([scaled_object({"lagCount": "many"})], "metadata.lagCount"),
         ([scaled_object(minReplicaCount=101)], "must not be above maxReplicaCount"),
     ],

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import pairwise
 
 import pytest
@@ -6,7 +7,7 @@ from benchmarks import decisions
 from queuescaler.scaling.sample import Sample
 from queuescaler.scaling.settings import Settings
 from queuescaler.simulation.core import Core
-from queuescaler.simulation.hpa import Hpa
+from queuescaler.simulation.hpa import SCALE_DOWN, Behavior, Hpa
 from queuescaler.simulation.peers import FixedFleet, Keda
 from queuescaler.simulation.queue_scaler import QueueScaler
 from queuescaler.simulation.scenario import Scenario, parse_scenario, prepare
@@ -20,14 +21,15 @@ def replicas_at(world, times):
 
 @pytest.mark.parametrize(("wanted", "replicas"), [(17.5, 18), (18.5, 20), (21.9, 20), (22.1, 23)])
 def test_the_hpa_ignores_a_tenth_either_way(wanted, replicas):
-    assert Hpa(0, limits_scale_up=True).sync(0, 20, wanted) == replicas
+    assert Hpa(Behavior(down=replace(SCALE_DOWN, window=0)), 1, 100).sync(0, 20, wanted) == replicas
 
 
-def test_keda_wakes_at_a_poll_and_then_adds_four_pods_or_doubles_up_to_a_pod_for_five_messages():
+@pytest.mark.parametrize(("window", "counts"), [(None, [0, 4, 8, 16, 30, 30]), (300, [0, 5, 10, 20, 30, 30])])
+def test_keda_wakes_at_a_poll_and_then_doubles_up_to_a_pod_for_five_messages(window, counts):
     world = world_with(0, messages=150, reading=False)
-    Keda().attach(world, Settings(60, 100, min_replicas=0))
+    Keda(stabilization_window=window).attach(world, Settings(60, 100, min_replicas=0))
 
-    assert replicas_at(world, [29, 30, 45, 60, 75, 90]) == [0, 5, 10, 20, 30, 30]
+    assert replicas_at(world, [29, 30, 45, 60, 75, 90]) == counts
 
 
 def test_keda_holds_its_peak_for_five_minutes_and_sleeps_after_the_cooldown():

@@ -1,11 +1,8 @@
 import pytest
 
 from queuescaler.scaling.settings import Settings
-from queuescaler.simulation.hpa_behavior import SCALE_DOWN, SCALE_UP, HpaWithBehavior, Policy, Rules
-from queuescaler.simulation.peers import Keda
+from queuescaler.simulation.hpa import SCALE_UP, Behavior, Hpa, Policy, Rules
 from queuescaler.simulation.scaled_object import Metric, ScaledObject, Trigger
-from queuescaler.simulation.scenario import Scenario, play
-from queuescaler.simulation.traffic import Traffic
 from tests.support.simulated import world_with
 
 UNUSED = Settings(60, 1)
@@ -20,14 +17,17 @@ def sizes(hpa, replicas, wanted):
     return [replicas := hpa.sync(15 * number, replicas, each) for number, each in enumerate(wanted)]
 
 
-@pytest.mark.parametrize("metric", [Metric.LAG, Metric.LENGTH])
-def test_with_stock_settings_it_is_the_model_that_the_benchmarks_use(metric):
-    traffic = Traffic(rate=((0, 2), (200, 10), (400, 1)), bursts=[(1200, 100)])
-    scenario = Scenario(settings=Settings(60, 30, min_replicas=0), traffic=traffic)
+@pytest.mark.parametrize(("behavior", "expected"), [(None, [4, 8, 16, 20, 20]), (Behavior(), [5] * 5)])
+def test_only_with_no_behavior_does_it_go_on_doubling_after_the_backlog_has_gone(behavior, expected):
+    counts = sizes(Hpa(behavior, 1, 100), 1, [20] + [0] * 20)
 
-    score = play(scenario, ScaledObject((Trigger(metric, 5),), max_replicas=30))
+    assert counts[:5] == expected
+    assert counts[-2:] == [expected[-1], 1]
 
-    assert score == play(scenario, Keda(counts_pending=metric is Metric.LENGTH))
+
+@pytest.mark.parametrize("behavior", [None, Behavior()])
+def test_the_count_that_it_finds_is_kept_for_a_window(behavior):
+    assert sizes(Hpa(behavior, 1, 100), 9, [2] * 21) == [9] * 20 + [2]
 
 
 @pytest.mark.parametrize(("messages", "replicas"), [(3, 0), (4, 1)])
@@ -63,10 +63,10 @@ def test_the_trigger_that_wants_most_decides():
 def test_policies_limit_the_change_in_each_period(select, expected):
     down = Rules(0, (Policy("Pods", 4, 60), Policy("Percent", 10, 60)), select)
 
-    assert sizes(HpaWithBehavior(SCALE_UP, down, 1, 100), 80, [10] * 5) == expected
+    assert sizes(Hpa(Behavior(down=down), 1, 100), 80, [10] * 5) == expected
 
 
 def test_a_rise_must_last_for_the_scale_up_window():
     up = Rules(30, SCALE_UP.policies)
 
-    assert sizes(HpaWithBehavior(up, SCALE_DOWN, 1, 100), 2, [2, 5, 2, 5, 5]) == [2, 2, 2, 2, 5]
+    assert sizes(Hpa(Behavior(up=up), 1, 100), 2, [2, 5, 2, 5, 5]) == [2, 2, 2, 2, 5]

@@ -1,5 +1,6 @@
 """From the user's ScaledObject to a model of it."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -7,8 +8,12 @@ from typing import Any, NamedTuple
 from queuescaler.backtest import keda_manifest as keda
 from queuescaler.backtest.errors import BacktestError
 from queuescaler.resource.durations import show
-from queuescaler.simulation.hpa_behavior import SCALE_DOWN, SCALE_UP, Policy, Rules
+from queuescaler.simulation.hpa import SCALE_DOWN, SCALE_UP, Behavior, Policy, Rules
 from queuescaler.simulation.scaled_object import Metric, ScaledObject, Trigger
+
+# The keys of BullMQ, RQ and Celery that hold jobs which are running, and those whose jobs neither wait nor run.
+_RUNNING = re.compile(r".+:.+:active|.+:wip:.+|(.*[:_-])?unacked(_index)?")
+_ELSEWHERE = re.compile(r".+:.+:(delayed|paused|completed|failed)|.+:(scheduled|deferred):.+|.+:queue:.+:intermediate")
 
 
 class Against(NamedTuple):
@@ -17,28 +22,31 @@ class Against(NamedTuple):
     not_modelled: list[str]
 
     def model(self, shares: Mapping[str, float]) -> ScaledObject:
-        """`shares` are each stream's part of the messages. Where they are not known, the streams count as equal."""
+        """`shares` are each stream's part of the messages. A trigger whose part is not known sees them all."""
         spec, behavior = self.spec, self.spec.advanced.horizontal_pod_autoscaler_config.behavior
-        equal = 1 / len({trigger.key for trigger in self.triggers})
         return ScaledObject(
-            tuple(_trigger(each, shares.get(each.key, equal)) for each in self.triggers),
+            tuple(_trigger(each, shares.get(each.key, 1.0)) for each in self.triggers),
             spec.polling_interval,
             spec.cooldown_period,
             spec.min_replica_count,
             spec.max_replica_count,
             spec.idle_replica_count,
-            _rules(behavior.scale_up, SCALE_UP),
-            _rules(behavior.scale_down, SCALE_DOWN),
+            behavior and Behavior(_rules(behavior.scale_up, SCALE_UP), _rules(behavior.scale_down, SCALE_DOWN)),
         )
 
-    def assumptions(self, streams: Sequence[str]) -> Iterator[str]:
-        model = self.model({})
+    def assumptions(self, streams: Sequence[str], shares: Mapping[str, float]) -> Iterator[str]:
+        model = self.model(shares)
         thresholds = dict.fromkeys(f"{trigger.metric} {trigger.threshold}" for trigger in model.triggers)
         yield (
             f"KEDA is a model of the ScaledObject: {', '.join(thresholds)}, {model.min_replicas} to "
             f"{model.max_replicas} pods, polling every {show(model.polling_interval)}, a cooldown of "
-            f"{show(model.cooldown_period)} and a scale-down window of {show(model.scale_down.window)}."
+            f"{show(model.cooldown_period)} and a scale-down window of {show((model.behavior or Behavior()).down.window)}."
         )
+        if not model.behavior:
+            yield (
+                "With no `behavior`, the HPA heads for the highest count of that window, even once a backlog has gone. "
+                "Any `behavior` stops that, and may cost less."
+            )
         metrics = {trigger.metric for trigger in model.triggers}
         if Metric.LENGTH in metrics:
             yield "For streamLength, the workers delete what they finish."
@@ -46,8 +54,10 @@ class Against(NamedTuple):
             yield "pendingEntriesCount sees only what pods hold: nothing with no pods, and more if yours prefetch."
         if Metric.LIST in metrics:
             yield "listLength sees every job that waits. A real one misses those that Celery has prefetched."
-        if len(streams) > 1:
+        if any(trigger.share < 1 for trigger in model.triggers):
             yield "Each trigger sees its stream's overall share of the one backlog."
+        elif len({each.key for each in self.triggers if not _RUNNING.fullmatch(each.key)}) > 1:
+            yield "Each queue's share of the traffic is not known, so each trigger sees the whole backlog."
         named = {trigger.key for trigger in self.triggers if isinstance(trigger, keda.StreamsTrigger)}
         if others := sorted(named - set(streams)):
             yield f"The manifest does not name {', '.join(map(repr, others))}; its own traffic is played in that place."
@@ -79,7 +89,12 @@ def find_scaled_object(objects: Sequence[dict[str, Any]], target: str) -> Agains
         "the pause": isinstance(annotations, dict) and any("keda.sh/paused" in str(key) for key in annotations),
     }
     not_modelled += [name for name, is_set in settings.items() if is_set]
-    return Against(spec, [keda.TRIGGERS[each["type"]].model_validate(each) for each in ours], not_modelled)
+    triggers = [keda.TRIGGERS[each["type"]].model_validate(each) for each in ours]
+    blind = [each for each in triggers if isinstance(each, keda.ListTrigger) and _ELSEWHERE.fullmatch(each.key)]
+    if blind == triggers:
+        raise BacktestError("no list of its ScaledObject holds jobs that wait or run, and only those are modelled")
+    not_modelled += [f"the trigger on {each.key!r}" for each in blind]
+    return Against(spec, [each for each in triggers if each not in blind], not_modelled)
 
 
 def _field(value: Any, *path: str) -> Any:
@@ -92,7 +107,8 @@ def _trigger(trigger: keda.QueueTrigger, share: float) -> Trigger:
     """For a stream, KEDA chooses the metric by whether there is a group, whichever thresholds are given."""
     metadata, per_pod = trigger.metadata, trigger.metric_type == "AverageValue"
     if isinstance(metadata, keda.ListMetadata):
-        return Trigger(Metric.LIST, metadata.list_length, metadata.activation_list_length, per_pod, share)
+        metric = Metric.RUNNING if _RUNNING.fullmatch(trigger.key) else Metric.LIST
+        return Trigger(metric, metadata.list_length, metadata.activation_list_length, per_pod, share)
     if not metadata.consumer_group:
         metric, threshold = Metric.LENGTH, metadata.stream_length
     elif metadata.lag_count:

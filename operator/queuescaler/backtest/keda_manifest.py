@@ -41,7 +41,7 @@ class Behavior(_Model):
 
 
 class HpaConfig(_Model):
-    behavior: Behavior = Behavior()
+    behavior: Behavior | None = None
 
 
 class Advanced(_Model):

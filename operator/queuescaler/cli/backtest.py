@@ -104,7 +104,7 @@ def backtest(
     if len(set(spec.drain_times().values())) > 1:
         assumptions.append("The queues have drain times of their own, but are played as one queue with one drain time.")
     if keda:
-        assumptions += keda.assumptions([stream for stream, _ in spec.redis.groups()])
+        assumptions += keda.assumptions([stream for stream, _ in spec.redis.groups()], history.source.shares)
     typer.echo(report.heading(history) + "\n", err=as_json)
     typer.echo(report.as_json(comparison, with_drain_times=bool(drain_times)) if as_json else report.table(comparison))
     typer.echo("\n" + report.as_list(assumptions), err=as_json)

@@ -1,9 +1,10 @@
 """Other ways to size the fleet. These are models of published formulas, not the programs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from queuescaler.scaling.settings import Settings
-from queuescaler.simulation.hpa import SYNC_SECONDS, Hpa
+from queuescaler.simulation.hpa import SCALE_DOWN, Behavior
+from queuescaler.simulation.scaled_object import Metric, ScaledObject, Trigger
 from queuescaler.simulation.world import World
 
 
@@ -17,36 +18,22 @@ class FixedFleet:
 
 @dataclass(frozen=True, slots=True)
 class Keda:
-    """A pod for each `threshold` messages. KEDA goes to and from zero, and its HPA does the rest. Stock timings."""
+    """A ScaledObject with one trigger, within the workload's bounds. The defaults are KEDA's."""
 
     threshold: float = 5
     counts_pending: bool = False  # false: lagCount; true: streamLength, with workers that delete what they finish
-    stabilization_window: float = 300.0
-    limits_scale_up: bool = True
+    stabilization_window: float | None = None  # None: the HPA has no `behavior`
     polling_interval: float = 30.0
     cooldown_period: float = 300.0
     max_replicas: int | None = None  # in place of the workload's, to spare something downstream
 
     def attach(self, world: World, settings: Settings) -> None:
-        hpa = Hpa(self.stabilization_window, limits_scale_up=self.limits_scale_up)
-        least, most = max(1, settings.min_replicas), self.max_replicas or settings.max_replicas
-        active_at = world.now
-
-        def length() -> int:
-            return world.stream.lag + self.counts_pending * len(world.stream.pending)
-
-        def poll() -> None:
-            nonlocal active_at
-            if length() or settings.min_replicas:
-                active_at = world.now
-                world.cluster.scale(max(world.replicas, least))
-            elif world.now - active_at >= self.cooldown_period:
-                world.cluster.scale(0)
-
-        def sync() -> None:
-            if world.replicas:
-                desired = hpa.sync(world.now, world.replicas, length() / self.threshold)
-                world.cluster.scale(min(most, max(least, desired)))
-
-        world.timers.every(self.polling_interval, poll)
-        world.timers.every(SYNC_SECONDS, sync)
+        window = self.stabilization_window
+        ScaledObject(
+            (Trigger(Metric.LENGTH if self.counts_pending else Metric.LAG, self.threshold),),
+            self.polling_interval,
+            self.cooldown_period,
+            settings.min_replicas,
+            self.max_replicas or settings.max_replicas,
+            behavior=None if window is None else Behavior(down=replace(SCALE_DOWN, window=window)),
+        ).attach(world, settings)

@@ -5,8 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from queuescaler.scaling.settings import Settings
-from queuescaler.simulation.hpa import SYNC_SECONDS
-from queuescaler.simulation.hpa_behavior import SCALE_DOWN, SCALE_UP, HpaWithBehavior, Rules
+from queuescaler.simulation.hpa import SYNC_SECONDS, Behavior, Hpa
 from queuescaler.simulation.stream import Stream
 from queuescaler.simulation.world import World
 
@@ -16,6 +15,7 @@ class Metric(StrEnum):
     PENDING = "pendingEntriesCount"
     LENGTH = "streamLength"  # with workers that delete what they finish
     LIST = "listLength"
+    RUNNING = "running jobs' listLength"
 
 
 class Trigger(NamedTuple):
@@ -26,7 +26,7 @@ class Trigger(NamedTuple):
     share: float = 1.0  # of the world's one stream, which may stand for several
 
     def measure(self, stream: Stream) -> float:
-        waiting = 0 if self.metric is Metric.PENDING else stream.lag
+        waiting = 0 if self.metric in (Metric.PENDING, Metric.RUNNING) else stream.lag
         pending = 0 if self.metric in (Metric.LAG, Metric.LIST) else len(stream.pending)
         return self.share * (waiting + pending)
 
@@ -45,13 +45,12 @@ class ScaledObject:
     min_replicas: int = 0
     max_replicas: int = 100
     idle_replicas: int | None = None
-    scale_up: Rules = SCALE_UP
-    scale_down: Rules = SCALE_DOWN
+    behavior: Behavior | None = None
 
     def attach(self, world: World, settings: Settings) -> None:
         least = max(1, self.min_replicas)
         at_rest = self.min_replicas if self.idle_replicas is None else self.idle_replicas
-        hpa = HpaWithBehavior(self.scale_up, self.scale_down, least, self.max_replicas)
+        hpa = Hpa(self.behavior, least, self.max_replicas)
         active_at = world.now
 
         def poll() -> None:
