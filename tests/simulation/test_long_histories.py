@@ -73,17 +73,29 @@ def test_skipping_idle_time_changes_no_decision(settings, monkeypatch):
     monkeypatch.setattr(core, "decide", lambda *arguments: asked.append(1) or decide(*arguments))
 
     def play(*, skips):
-        decisions = []
+        decisions = {}
         asked.clear()
         scaler = QueueScaler(
             skips_idle_time=skips,
             scheduled=lambda time: 3 * (7300 < time < 7500),
-            on_decision=lambda _, each: decisions.append(decided(each)),
+            on_decision=lambda sample, each: decisions.update({sample.time: decided(each)}),
         )
         prepare(Scenario(settings=settings), scaler, map(Message, times)).run_until(7900)
-        return decisions, len(asked)
+        standing = None
+        return [standing := decisions.get(time, standing) for time in range(2, 7901, 2)], len(asked)
 
     (plain, every_sample), (skipping, fewer) = play(skips=False), play(skips=True)
 
     assert skipping == plain
     assert fewer < every_sample
+
+
+def test_the_day_after_a_lone_message_is_hardly_sampled():
+    """The average of arrivals never quite forgets it."""
+    sampled = []
+    scaler = QueueScaler(skips_idle_time=True, on_decision=lambda sample, _: sampled.append(sample.time))
+
+    prepare(Scenario(settings=Settings(60, 20)), scaler, [Message(9), Message(86_399)]).run_until(86_400)
+
+    assert sampled[-2] < 1200
+    assert sampled[-1] == 86_400

@@ -1,41 +1,51 @@
 """Spares the core the samples of a long idle stretch, without changing a decision.
 
-Once every delay has run out and any reserve has gone, all that still changes in the state is how the empty
-intervals are grouped in the average of arrivals, and that goes round in a cycle. Whole cycles can be left out if the
-core's clock stops for them. The core's account of waits and cost stops too, so take those from the world.
+Once every delay has run out, and any reserve and the last arrivals have faded, all that still changes in the state is
+how the empty intervals are grouped in the average of arrivals, and that goes round in a cycle. Whole cycles can be left
+out if the core's clock stops for them. Its account of waits and cost stops too, so take those from the world.
 """
 
 from dataclasses import replace
 
 from queuescaler.scaling.decision import Decision, Estimates
-from queuescaler.scaling.estimate.arrivals import Arrivals
 from queuescaler.scaling.sample import Reading, Sample
 from queuescaler.scaling.settings import RETRY_SECONDS, Settings
 from queuescaler.simulation.core import Core
+from queuescaler.simulation.world import World
 
 MAX_CYCLE_SAMPLES = 4096
+FADED_MESSAGES = 0.001  # the average forgets a message by degrees, and never wholly
 
 
 class IdleSkippingCore:
-    """For samples that are evenly spaced in time."""
+    """For samples that are evenly spaced in time, of a world in which only messages and this core change anything."""
 
     def __init__(self, hints: Estimates | None = None) -> None:
         self._core = Core(hints)
-        self._last: tuple[Settings, Sample, Decision] | None = None  # the last that the core was asked about
+        self._last: tuple[Settings, Sample] | None = None  # the last that the core was asked about
         self._idle_since = self._stopped_seconds = 0.0
-        self._seen: dict[Arrivals, int] = {}
+        self._seen: dict[tuple[float, ...], int] = {}
         self._cycle = 0  # samples; 0 until the state has repeated itself
         self._skipped, self._skipped_until = 0, 0.0
 
+    def skips(self, settings: Settings, world: World) -> bool:
+        """Whether the last decision stands, with no need even to take a sample. If so, the sample counts as skipped."""
+        if not (self._cycle and self._last and settings is self._last[0]):
+            return False
+        sample = self._last[1]
+        assert isinstance(sample.queue, Reading)
+        if world.stream.added != sample.queue.arrived or world.replicas != sample.fleet.replicas:
+            return False
+        self._skipped, self._skipped_until = self._skipped + 1, world.now
+        return True
+
     def decide(self, settings: Settings, sample: Sample) -> Decision:
-        if not (self._last and settings is self._last[0] and _still_idle(self._last[1], sample)):
+        """For a sample that `skips` did not spare."""
+        if self._cycle or not (self._last and settings is self._last[0] and _still_idle(self._last[1], sample)):
             self._catch_up()
             self._idle_since = sample.time
-        elif self._cycle:
-            self._skipped, self._skipped_until = self._skipped + 1, sample.time
-            return self._last[2]
         decision = self._ask(settings, sample, sample.time)
-        self._last = settings, sample, decision
+        self._last = settings, sample
         delay = max(settings.scale_down_delay or 0, decision.estimates.startup or 0)
         if sample.time - self._idle_since > RETRY_SECONDS + 2 * delay and not decision.estimates.reserve.pods:
             self._look_for_a_cycle()
@@ -47,15 +57,18 @@ class IdleSkippingCore:
         )
 
     def _look_for_a_cycle(self) -> None:
+        arrivals = self._core.state.arrivals
+        if arrivals.lumps or arrivals.flow.total.events > FADED_MESSAGES:
+            return
         if len(self._seen) == MAX_CYCLE_SAMPLES:
             self._seen.clear()
         count = len(self._seen)
-        self._cycle = count - self._seen.setdefault(self._core.state.arrivals, count)
+        self._cycle = count - self._seen.setdefault(tuple(each.seconds for each in arrivals.flow.tallies), count)
 
     def _catch_up(self) -> None:
         """Plays the part of a cycle that had passed when the stretch ended."""
         if self._last and self._skipped:
-            settings, sample, _ = self._last
+            settings, sample = self._last
             interval = (self._skipped_until - sample.time) / self._skipped
             left_out = self._skipped - self._skipped % self._cycle
             self._stopped_seconds += left_out * interval

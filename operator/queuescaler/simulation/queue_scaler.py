@@ -19,7 +19,7 @@ class QueueScaler:
     through_hpa: bool = True  # most scale-downs then wait for the HPA's next sync
     on_decision: Callable[[Sample, Decision], None] | None = None
     scheduled: Callable[[float], int] | None = None  # the schedules' floor at a time
-    skips_idle_time: bool = False
+    skips_idle_time: bool = False  # `on_decision` then hears nothing while the last decision stands
 
     def attach(self, world: World, settings: Settings) -> None:
         core = IdleSkippingCore(self.hints) if self.skips_idle_time else Core(self.hints)
@@ -29,6 +29,8 @@ class QueueScaler:
             nonlocal desired, settings
             if self.scheduled and (floor := self.scheduled(world.now)) != settings.scheduled:
                 settings = replace(settings, scheduled=floor)
+            if isinstance(core, IdleSkippingCore) and core.skips(settings, world):
+                return
             sample = Sample(world.now, world.reading(), world.fleet())
             decision = core.decide(settings, sample)
             desired = decision.replicas
