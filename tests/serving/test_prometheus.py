@@ -46,6 +46,21 @@ def test_a_remark_is_the_reason_of_measuring(effect, holds):
     assert (conditions["Measuring"]["reason"], conditions["Ready"]["status"]) == ("TooManyStreams", holds)
 
 
+def test_the_count_of_arrivals_does_not_leap_with_a_readings_total():
+    latest = {}
+    reports = Reports(latest)
+
+    def count(arrived, epoch=0):
+        queue = Unknown(Problem.AUTH_FAILED, "") if arrived is None else Reading(0, 0, None, arrived, 0, epoch=epoch)
+        latest[Key("shop", "emails")] = Latest(report_on(queue), Status())
+        (family,) = (each for each in reports.collect() if each.name == "queuescaler_arrived_messages")
+        return next((sample.value for sample in family.samples), None)
+
+    readings = [(500,), (510,), (None,), (530,), (400, 1), (405, 1), (9000, 2), (9001, 2), (70, 2), (72, 2)]
+
+    assert [count(*each) for each in readings] == [0, 10, None, 30, 30, 35, 35, 36, 36, 38]
+
+
 def test_an_odd_stream_name_stays_text_in_series_and_tables():
     queue = Reading(
         5, 0, 1, 5, 0, shares=(Share(ODD, ODD, Reading(5, 0, 1, 5, 0)), Share("b", "g", Reading(0, 0, None, 0, 0)))

@@ -1,6 +1,6 @@
 """Prometheus series, read at each scrape from the latest reports, so that a deleted QueueScaler leaves none."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -143,9 +143,31 @@ LABELLED_SERIES = (
 )
 
 
+class _Arrivals:
+    """A reading's total may leap either way at a new epoch, which Prometheus would take for a flood of messages."""
+
+    def __init__(self) -> None:
+        self._counts: dict[Key, tuple[object, int, int]] = {}  # the queues and their epoch, their total, and ours
+
+    def collect(self, reports: Iterable[tuple[Key, Current]], existing: Container[Key]) -> Metric:
+        family = CounterMetricFamily(
+            "queuescaler_arrived_messages", "Messages that arrived. `backtest --prometheus` plays them.", labels=LABELS
+        )
+        self._counts = counts = {key: each for key, each in self._counts.items() if key in existing}
+        for key, latest in reports:
+            if isinstance(queue := latest.report.sample.queue, Reading):
+                epoch = latest.report.spec.redis, queue.epoch
+                last_epoch, last_arrived, count = counts.get(key, (None, 0, 0))
+                count += max(0, queue.arrived - last_arrived) if epoch == last_epoch else 0
+                counts[key] = epoch, queue.arrived, count
+                family.add_metric(key, count)
+        return family
+
+
 class Reports(Collector):
     def __init__(self, latest: Mapping[Key, Latest]) -> None:
         self._latest = latest
+        self._arrivals = _Arrivals()
 
     def collect(self) -> Iterator[Metric]:
         """A figure that is out of date is left out, and the conditions say why."""
@@ -161,6 +183,7 @@ class Reports(Collector):
                 if (value := series.value(latest)) is not None:
                     family.add_metric(key, value)
             yield family
+        yield self._arrivals.collect(reports, self._latest)
         yield _waits(reports)
         yield from _counts_by_stream(reports)
 
