@@ -89,6 +89,15 @@ def test_the_table_says_that_it_is_simulated_and_where_each_figure_is_from(backt
         assert text in result.notes
 
 
+def test_a_price_adds_a_column_of_money(backtest, arrive):
+    arrive(range(30))
+
+    rows, table = backtest("--json", "--pod-hour-price=900").json["results"], backtest("--pod-hour-price=900").stdout
+
+    assert [row["cost"] for row in rows] == pytest.approx([900 * row["podHours"] for row in rows], abs=0.001)
+    assert re.search(rf"POD STARTS +COST\n.*QueueScaler.* {rows[0]['cost']:.2f}\n", table)
+
+
 def test_the_core_is_not_told_the_flags(backtest, arrive, monkeypatch):
     arrive(range(10))
     calls, decide = [], core.decide
@@ -239,6 +248,10 @@ def test_a_scaled_object_that_cannot_be_modelled(backtest, against, objects, mes
         (["--job-duration", "1s"], "Give --startup-time"),
         (["--drain-time", "10s,soon"], "--drain-time: each must be a duration"),
         (["--drain-time", "5ms"], "from 1s to 168h"),
+        (["--pod-hour-price", "nan"], "must be a number from 0"),
+        (["--pod-hour-price", "-1"], "must be a number from 0"),
+        (["--arrivals", "jobs_total"], "needs --prometheus"),
+        (["--prometheus", "http://127.0.0.1:1", "--recording", __file__], "not both"),
         (["--plot", "plot.txt"], "must end in"),
     ],
 )

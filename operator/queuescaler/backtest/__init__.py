@@ -1,4 +1,5 @@
 """Plays past traffic against simulated pods.
 
-`from_streams.py` and `from_recording.py` each give a `History`. `compare.py` plays it, and `report.py` prints it.
+`from_streams.py`, `from_counters.py` and `from_recording.py` each give a `History`.
+`compare.py` plays it, and `report.py` prints it.
 """

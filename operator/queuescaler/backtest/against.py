@@ -24,6 +24,9 @@ class Against(NamedTuple):
     def model(self, shares: Mapping[str, float]) -> ScaledObject:
         """`shares` are each stream's part of the messages. A trigger whose part is not known sees them all."""
         spec, behavior = self.spec, self.spec.advanced.horizontal_pod_autoscaler_config.behavior
+        rules = None
+        if behavior:
+            rules = Behavior(_rules(behavior.scale_up, SCALE_UP), _rules(behavior.scale_down, SCALE_DOWN))
         return ScaledObject(
             tuple(_trigger(each, shares.get(each.key, 1.0)) for each in self.triggers),
             spec.polling_interval,
@@ -31,16 +34,17 @@ class Against(NamedTuple):
             spec.min_replica_count,
             spec.max_replica_count,
             spec.idle_replica_count,
-            behavior and Behavior(_rules(behavior.scale_up, SCALE_UP), _rules(behavior.scale_down, SCALE_DOWN)),
+            rules,
         )
 
     def assumptions(self, streams: Sequence[str], shares: Mapping[str, float]) -> Iterator[str]:
         model = self.model(shares)
+        window = (model.behavior or Behavior()).down.window
         thresholds = dict.fromkeys(f"{trigger.metric} {trigger.threshold}" for trigger in model.triggers)
         yield (
             f"KEDA is a model of the ScaledObject: {', '.join(thresholds)}, {model.min_replicas} to "
             f"{model.max_replicas} pods, polling every {show(model.polling_interval)}, a cooldown of "
-            f"{show(model.cooldown_period)} and a scale-down window of {show((model.behavior or Behavior()).down.window)}."
+            f"{show(model.cooldown_period)} and a scale-down window of {show(window)}."
         )
         if not model.behavior:
             yield (

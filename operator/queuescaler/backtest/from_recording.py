@@ -5,10 +5,8 @@ from collections.abc import Iterable, Iterator
 from random import Random
 
 from queuescaler.backtest.errors import BacktestError
-from queuescaler.backtest.history import Cut, History, Source
+from queuescaler.backtest.history import Cut, History, Source, at_random, warnings_of_cuts
 from queuescaler.backtest.spool import Spool
-from queuescaler.resource.durations import show
-from queuescaler.scaling.decision import several
 from queuescaler.scaling.estimate.interval import Interval
 from queuescaler.scaling.sample import Reading, Sample
 
@@ -31,7 +29,7 @@ def read_recording(samples: Iterable[Sample], seconds: float) -> History:
             )
         elif interval.arrivals:
             start = max(start, times[-1]) if times else start  # rounding must not put a message out of order
-            times.extend(_at_random(start, start + interval.seconds, interval.arrivals, random))
+            times.extend(at_random(start, start + interval.seconds, interval.arrivals, random))
             starts.extend([start])
             replicas.extend([ready])
     if not times:
@@ -42,7 +40,7 @@ def read_recording(samples: Iterable[Sample], seconds: float) -> History:
         is_unix_time=1e9 < times[first] < 1e10,
         cuts=cuts,
         replicas=int(replicas[bisect_right(starts, times[first]) - 1]),
-        warnings=_gaps(cuts, times[first], times[-1]),
+        warnings=warnings_of_cuts("The recording has", cuts, times[first], times[-1]),
     )
     return History(times.read(first), source)
 
@@ -56,21 +54,3 @@ def _intervals(samples: Iterable[Sample]) -> Iterator[tuple[Interval, int]]:
                 time, queue, ready = last
                 yield Interval(sample.time, sample.time - time, queue, sample.queue), ready
             last = sample.time, sample.queue, sample.fleet.ready
-
-
-def _at_random(start: float, end: float, count: int, random: Random) -> Iterator[float]:
-    """In order, with no sorting: each is the earliest of those that are left."""
-    for left in range(count, 0, -1):
-        start += (end - start) * (1 - random.random() ** (1 / left))
-        yield start
-
-
-def _gaps(cuts: list[Cut], start: float, end: float) -> list[str]:
-    before, within = [cut for cut in cuts if cut.at < start], [cut for cut in cuts if start <= cut.at < end]
-    if not within:
-        return []
-    seconds = within[-1].total - (before[-1].total if before else 0)
-    return [
-        f"The recording has {several(len(within), 'gap')} in which the arrivals are not known, {show(seconds)} in all. "
-        "That time is left out, and the rest is played end to end."
-    ]

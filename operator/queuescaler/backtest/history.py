@@ -9,6 +9,8 @@ from random import Random
 from typing import NamedTuple
 
 from queuescaler.backtest.spool import Spool
+from queuescaler.resource.durations import show
+from queuescaler.scaling.decision import several
 
 JOB_SPREAD = 0.5  # σ of the logarithm of the jobs' lengths, which Redis does not record
 
@@ -28,6 +30,7 @@ class Source:
     shares: Mapping[str, float] = field(default_factory=dict)  # of the messages, by stream, where that is known
     replicas: int | None = None  # at the first message, where that is known
     warnings: Sequence[str] = ()
+    assumptions: Sequence[str] = ()
 
 
 class History:
@@ -50,3 +53,21 @@ class History:
         time, cuts = self._origin + seconds, self.source.cuts
         passed = bisect_right(cuts, time, key=lambda cut: cut.at)
         return time + (cuts[passed - 1].total if passed else 0)
+
+
+def at_random(start: float, end: float, count: int, random: Random) -> Iterator[float]:
+    """In order, with no sorting: each is the earliest of those that are left."""
+    for left in range(count, 0, -1):
+        start += (end - start) * (1 - random.random() ** (1 / left))
+        yield start
+
+
+def warnings_of_cuts(subject: str, cuts: list[Cut], start: float, end: float) -> list[str]:
+    before, within = [cut for cut in cuts if cut.at < start], [cut for cut in cuts if start <= cut.at < end]
+    if not within:
+        return []
+    seconds = within[-1].total - (before[-1].total if before else 0)
+    return [
+        f"{subject} {several(len(within), 'gap')} in which the arrivals are not known, {show(seconds)} in all. "
+        "That time is left out, and the rest is played end to end."
+    ]

@@ -25,16 +25,19 @@ def heading(history: History) -> str:
     return f"{text}\n{first:%F %T} to {last:%F %T} UTC"
 
 
-def table(comparison: Comparison) -> str:
+def table(comparison: Comparison, price: float | None) -> str:
     lines = [_ROW.format("DRAIN TIME", "SCALER", "LATE", "LONGEST WAIT", "POD-HOURS", "POD STARTS")]
     for row in comparison.rows:
         late = "<0.01%" if 0 < row.late_percent < 0.01 else f"{row.late_percent:.2f}%"
         hours = f"{row.pod_hours:,.1f}" if row.pod_hours >= 10 else figure(row.pod_hours)
         lines.append(_ROW.format(show(row.drain_time), row.scaler, late, show(row.longest_wait), hours, row.pod_starts))
+    if price is not None:
+        costs = ["COST", *(f"{row.pod_hours * price:,.2f}" for row in comparison.rows)]
+        lines = [f"{line} {cost:>11}" for line, cost in zip(lines, costs, strict=True)]
     return "\n".join(lines)
 
 
-def as_json(comparison: Comparison, *, with_drain_times: bool) -> str:
+def as_json(comparison: Comparison, price: float | None, *, with_drain_times: bool) -> str:
     results = [
         {
             "scaler": row.scaler,
@@ -42,6 +45,7 @@ def as_json(comparison: Comparison, *, with_drain_times: bool) -> str:
             "podHours": round(row.pod_hours, 6),
             "podStarts": row.pod_starts,
         }
+        | ({} if price is None else {"cost": round(row.pod_hours * price, 6)})
         | ({"drainTimeSeconds": row.drain_time} if with_drain_times else {})
         for row in comparison.rows
     ]
@@ -50,6 +54,7 @@ def as_json(comparison: Comparison, *, with_drain_times: bool) -> str:
 
 def assumptions(comparison: Comparison, history: History, spec: Spec, workers: Workers) -> Iterator[str]:
     (job, concurrency, startup), behaviour = workers, workers.behaviour()
+    yield from history.source.assumptions
     yield f"A job takes {figure(job.value)}s on average ({job.source}). Nine in ten take 0.4 to 2 times that."
     yield f"A pod runs {several(concurrency.value, 'job')} at once ({concurrency.source}), and does not prefetch."
     yield f"A pod starts in {show(startup.value)} ({startup.source}), and has {show(behaviour.grace)} to stop."

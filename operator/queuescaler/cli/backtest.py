@@ -1,7 +1,9 @@
 import asyncio
+import os
 import sys
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, TextIO
@@ -13,12 +15,14 @@ from queuescaler.backtest import report
 from queuescaler.backtest.against import Against, find_scaled_object
 from queuescaler.backtest.compare import compare
 from queuescaler.backtest.errors import BacktestError
+from queuescaler.backtest.from_counters import own_counter, read_counters
 from queuescaler.backtest.from_recording import read_recording
 from queuescaler.backtest.history import History
 from queuescaler.backtest.learning import Learned, Learner
+from queuescaler.backtest.prometheus import TOKEN_VARIABLE, Prometheus
 from queuescaler.backtest.workers import Flags, Workers, choose_workers, leaves_something_to_learn
 from queuescaler.cli.common import duration, fail, problems_in
-from queuescaler.cli.manifests import FileOption, NameOption, read_manifest, read_objects
+from queuescaler.cli.manifests import FileOption, Manifest, NameOption, read_manifest, read_objects
 from queuescaler.cli.samples_file import read_samples
 from queuescaler.resource.spec import MOST_REPLICAS, Spec
 from queuescaler.runtime.loop import settings_for
@@ -26,6 +30,7 @@ from queuescaler.scaling.sample import UnmeasurableError
 
 WEEK = 168 * 3600.0
 BAR_STEPS = 1000
+HIGHEST_PRICE = 1e9
 
 
 def _up_to_a_week(text: str) -> float:
@@ -34,11 +39,24 @@ def _up_to_a_week(text: str) -> float:
     return seconds
 
 
+def _price(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= (price := float(text)) <= HIGHEST_PRICE:
+            return abs(price)  # -0 would print as -0.00
+    raise typer.BadParameter(f"must be a number from 0 to {HIGHEST_PRICE:,.0f}, such as 0.04")
+
+
 def backtest(
     file: FileOption,
     recording: Annotated[
         typer.FileText | None,
         typer.Option(encoding="utf-8-sig", help="Take the traffic from this recording, and not from Redis."),
+    ] = None,
+    prometheus: Annotated[
+        str | None, typer.Option(metavar="URL", help="Take the traffic from counters here, and not from Redis.")
+    ] = None,
+    arrivals: Annotated[
+        str | None, typer.Option(metavar="QUERY", help="The raw counters of messages. By default, the operator's own.")
     ] = None,
     job_duration: Annotated[
         float | None, typer.Option(parser=_up_to_a_week, metavar="DURATION", help="How long one message takes.")
@@ -62,6 +80,9 @@ def backtest(
         int | None,
         typer.Option(min=0, max=MOST_REPLICAS, help="The pods at first. By default, the recording's or minReplicas."),
     ] = None,
+    pod_hour_price: Annotated[
+        float | None, typer.Option(parser=_price, metavar="PRICE", help="Add a column of money, in any currency.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, and the assumptions on standard error.")] = False,
     plot: Annotated[
         Path | None, typer.Option(help="Also draw the replicas and waits, to a .png, .svg or .pdf file.")
@@ -71,18 +92,24 @@ def backtest(
     """Play your past traffic against simulated pods, and show the late share and the pod-hours. It only reads.
 
     QUEUESCALER_REDIS_URL, if set, replaces the manifest's address, user and password.
+    QUEUESCALER_PROMETHEUS_TOKEN, if set, is a bearer token or user:password for --prometheus.
 
     \b
     Example:
       queuescaler backtest -f emails.yaml --job-duration 2s --startup-time 20s --against keda.yaml
     """
-    spec, flags = read_manifest(file, name).spec, Flags(job_duration, concurrency, startup_time)
+    _check_source(recording, prometheus, arrivals)
+    manifest = read_manifest(file, name)
+    spec, flags = manifest.spec, Flags(job_duration, concurrency, startup_time)
     drain_times = [] if drain_time is None else _drain_times(drain_time)
     keda = _read_scaled_object(against, spec) if against else None
     if plot:
         _check_plot(plot)
     try:
-        history, workers = _recorded(recording, spec, flags, last) if recording else _in_redis(spec, flags, last)
+        if prometheus is not None:
+            history, workers = _in_prometheus(prometheus, arrivals, manifest, flags, last)
+        else:
+            history, workers = _recorded(recording, spec, flags, last) if recording else _in_redis(spec, flags, last)
     except (BacktestError, UnmeasurableError) as error:
         fail(str(error))
     except OSError as error:
@@ -106,12 +133,23 @@ def backtest(
     if keda:
         assumptions += keda.assumptions([stream for stream, _ in spec.redis.groups()], history.source.shares)
     typer.echo(report.heading(history) + "\n", err=as_json)
-    typer.echo(report.as_json(comparison, with_drain_times=bool(drain_times)) if as_json else report.table(comparison))
+    typer.echo(
+        report.as_json(comparison, pod_hour_price, with_drain_times=bool(drain_times))
+        if as_json
+        else report.table(comparison, pod_hour_price)
+    )
     typer.echo("\n" + report.as_list(assumptions), err=as_json)
     if plot:
         from queuescaler.cli.plot import draw_backtest
 
         draw_backtest(comparison, plot)
+
+
+def _check_source(recording: TextIO | None, prometheus: str | None, arrivals: str | None) -> None:
+    if recording and prometheus is not None:
+        fail("give --recording or --prometheus, and not both")
+    if arrivals is not None and prometheus is None:
+        fail("--arrivals needs --prometheus")
 
 
 def _in_redis(spec: Spec, flags: Flags, seconds: float) -> tuple[History, Workers]:
@@ -120,8 +158,8 @@ def _in_redis(spec: Spec, flags: Flags, seconds: float) -> tuple[History, Worker
 
     if spec.redis.library:
         raise BacktestError(
-            "A job library keeps no history of its arrivals. "
-            "Record the traffic with `queuescaler watch -f FILE --record R`, and give `--recording R`."
+            "A job library keeps no history of its arrivals. Give `--prometheus URL --arrivals COUNTER`, or "
+            "record the traffic with `queuescaler watch -f FILE --record R`, and give `--recording R`."
         )
     workers = choose_workers(flags, spec, Learned())  # first, so that Redis is not read for nothing
 
@@ -131,6 +169,16 @@ def _in_redis(spec: Spec, flags: Flags, seconds: float) -> tuple[History, Worker
             return await read_streams(endpoint, spec.redis.grouped_streams(), seconds, progress)
 
     return asyncio.run(read()), workers
+
+
+def _in_prometheus(
+    url: str, query: str | None, manifest: Manifest, flags: Flags, seconds: float
+) -> tuple[History, Workers]:
+    prometheus = Prometheus(url, os.environ.get(TOKEN_VARIABLE, "").strip())
+    workers = choose_workers(flags, manifest.spec, Learned())
+    query = own_counter(manifest.namespace, manifest.name) if query is None else query
+    with _progress_bar("Reading") as progress:
+        return read_counters(prometheus, query, seconds, time.time(), progress), workers
 
 
 def _recorded(file: TextIO, spec: Spec, flags: Flags, seconds: float) -> tuple[History, Workers]:
