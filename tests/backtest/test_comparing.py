@@ -199,11 +199,12 @@ def test_each_trigger_sees_its_own_whole_key(waiting, running):
 def test_an_empty_behavior_is_not_the_same_as_none(backtest, arrive, against):
     arrive([0] * 300 + [400])
     empty = {"horizontalPodAutoscalerConfig": {"behavior": {}}}
+    objects = (scaled_object(advanced=each, minReplicaCount=1) for each in ({}, empty))
 
-    without, given = (backtest("--json", *against(scaled_object(advanced=each))) for each in ({}, empty))
+    without, given = (backtest("--json", *against(each)) for each in objects)
 
     assert without.json["results"][2]["podStarts"] == pytest.approx(285 / 5, abs=2)  # the first sync saw 285 or so
-    assert given.json["results"][2]["podStarts"] == 19
+    assert given.json["results"][2]["podStarts"] == 19  # 1, 5, 10 and 20 pods, by when the backlog has gone
     assert ["With no `behavior`" in each.notes for each in (without, given)] == [True, False]
 
 
