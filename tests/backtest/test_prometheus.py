@@ -41,6 +41,8 @@ HISTORY = {
     "bridged_total": scraped(range(11)) + scraped(range(100, 111), ago=HOUR - 750),
     'broken_total{pod="a"}': scraped(range(11)),
     'broken_total{pod="b"}': scraped(range(500, 511), ago=HOUR - 1350),
+    'relay_total{pod="a"}': scraped(range(11)),
+    'relay_total{pod="b"}': scraped(range(11), ago=HOUR - 175),
     "queue_length": scraped(round(50 + 40 * math.sin(number / 5)) for number in range(60)),
     "length_total": scraped(round(50 + 40 * math.sin(number / 5)) for number in range(60)),
     "crashing_total": scraped([0, 1, 2] * 5),
@@ -131,6 +133,19 @@ def test_a_sum_is_played_with_a_warning(url):
 
     assert history.count == 10
     assert re.match("The query is computed", *history.source.warnings)
+
+
+def test_one_pod_taking_over_from_another_is_no_gap(url):
+    history = read(url, "relay_total")
+
+    assert (history.count, history.source.warnings) == (20, [])
+
+
+def test_a_history_that_is_shorter_than_a_step_is_found(url):
+    """The query ends it, as Prometheus does when a target goes."""
+    query = f"pods_total{{pod='first'}} and on() (vector(time()) > {NOW - HOUR + 62} < {NOW - HOUR + 99})"
+
+    assert read(url, query, WEEK).count == 20
 
 
 def test_a_gap_is_bridged_if_a_counter_runs_on_and_else_left_out(url):

@@ -56,7 +56,8 @@ def read_counters(
 def _extent(prometheus: Prometheus, query: str, start: int, end: int) -> tuple[int, int]:
     """A first, coarse look, so that a short history is read in short steps."""
     step, first, last = math.ceil((end - start) / SURVEY_POINTS), math.inf, -math.inf
-    for page in pages(start, end, step):
+    # A first trial may be over within one step, so the last hour is looked at closely.
+    for page in (*pages(start, end, step), *pages(max(start, end - 3600), end, 2)):
         for series in prometheus.query_range(query, page):
             if times := [time for time, _ in series.values if page[0] <= time <= page[-1]]:
                 first, last = min(first, times[0]), max(last, times[-1])
@@ -175,7 +176,6 @@ def _history(rises: _Rises, step: int, warnings: list[str]) -> History:
         before = cuts[-1].total if cuts else 0
         cuts.append(Cut(start + stretch.start * step - before, before + len(stretch) * step))
         cut_at.append(stretch.start)
-        scraped[stretch.start : stretch.stop] = b"\1" * len(stretch)  # so that it is reported once
 
     def times() -> Iterator[float]:
         for number, count in enumerate(counts):
@@ -186,7 +186,7 @@ def _history(rises: _Rises, step: int, warnings: list[str]) -> History:
     warnings += warnings_of_cuts("The counters have", cuts, start, end)
     if not all(counter.name for counter in rises.counters.values()):
         warnings.append(f"The query is computed, so a series that restarts or joins can pass for a burst. {_RAW}")
-    if bridged := _unmarked(scraped, 1):
+    if bridged := _unmarked(bytearray(seen or not known for seen, known in zip(scraped, counted, strict=True)), 1):
         warnings.append(
             f"The scrapes have {several(len(bridged), 'gap')}, {show(step * sum(map(len, bridged)))} in all. What the "
             "counters rose by meanwhile is spread over that time, which hides any burst in it."
