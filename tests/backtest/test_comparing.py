@@ -6,8 +6,9 @@ import pytest
 from queuescaler.backtest.against import find_scaled_object
 from queuescaler.scaling.estimate.startup import Startup
 from queuescaler.simulation import core
-from queuescaler.simulation.hpa_behavior import SCALE_UP, Policy, Rules
+from queuescaler.simulation.hpa import Behavior, Policy, Rules
 from queuescaler.simulation.scaled_object import Metric, ScaledObject, Trigger
+from tests.support.simulated import world_with
 
 PEAK = [*range(120), *(120 + n / 10 for n in range(600)), *range(180, 400)]
 LAG = {"stream": "jobs", "consumerGroup": "workers", "lagCount": "5"}
@@ -15,6 +16,10 @@ LAG = {"stream": "jobs", "consumerGroup": "workers", "lagCount": "5"}
 
 def scaled_object(metadata=LAG, **spec):
     return {"kind": "ScaledObject", "spec": {"triggers": [{"type": "redis-streams", "metadata": metadata}]} | spec}
+
+
+def on_lists(*keys, **spec):
+    return scaled_object(triggers=[{"type": "redis", "metadata": {"listName": key}} for key in keys], **spec)
 
 
 @pytest.fixture
@@ -82,6 +87,15 @@ def test_the_table_says_that_it_is_simulated_and_where_each_figure_is_from(backt
     assert re.search(r"30s +QueueScaler +0.00%", result.stdout)
     for text in ("takes 2s on average (from serviceRate)", "4 jobs at once (--concurrency)", "7s (--startup-time)"):
         assert text in result.notes
+
+
+def test_a_price_adds_a_column_of_money(backtest, arrive):
+    arrive(range(30))
+
+    rows, table = backtest("--json", "--pod-hour-price=900").json["results"], backtest("--pod-hour-price=900").stdout
+
+    assert [row["cost"] for row in rows] == pytest.approx([900 * row["podHours"] for row in rows], abs=0.001)
+    assert re.search(rf"POD STARTS +COST\n.*QueueScaler.* {rows[0]['cost']:.2f}\n", table)
 
 
 def test_the_core_is_not_told_the_flags(backtest, arrive, monkeypatch):
@@ -157,6 +171,43 @@ def test_a_list_trigger_scales_as_lag_count_does(backtest, arrive, against):
     assert lists.json == streams.json
 
 
+@pytest.mark.parametrize("second", ["bull:mail:active", "bull:mail:delayed", "bull:other:wait"])
+def test_a_second_trigger_does_not_make_keda_later(backtest, arrive, against, second):
+    arrive(PEAK)
+
+    one, two = (
+        backtest("--json", *against(on_lists("bull:mail:wait", *more)), drainTime="15s").json["results"][2]
+        for more in ([], [second])
+    )
+
+    assert 0 < two["latePercent"] <= one["latePercent"]
+
+
+@pytest.mark.parametrize(
+    ("waiting", "running"),
+    [("bull:mail:wait", "bull:mail:active"), ("rq:queue:mail", "rq:wip:mail"), ("active", "unacked")],
+)
+def test_each_trigger_sees_its_own_whole_key(waiting, running):
+    world = world_with(3, messages=10, job=600)
+    world.run_until(1)
+
+    model = find_scaled_object([on_lists(waiting, running)], "worker").model({})
+
+    assert [trigger.measure(world.stream) for trigger in model.triggers] == [7, 3]
+
+
+def test_an_empty_behavior_is_not_the_same_as_none(backtest, arrive, against):
+    arrive([0] * 300 + [400])
+    empty = {"horizontalPodAutoscalerConfig": {"behavior": {}}}
+    objects = (scaled_object(advanced=each, minReplicaCount=1) for each in ({}, empty))
+
+    without, given = (backtest("--json", *against(each)) for each in objects)
+
+    assert without.json["results"][2]["podStarts"] == pytest.approx(285 / 5, abs=2)  # the first sync saw 285 or so
+    assert given.json["results"][2]["podStarts"] == 19  # 1, 5, 10 and 20 pods, by when the backlog has gone
+    assert ["With no `behavior`" in each.notes for each in (without, given)] == [True, False]
+
+
 def test_the_workloads_own_scaled_object_is_read_and_what_is_left_out_is_named():
     down = {"stabilizationWindowSeconds": 0, "policies": [{"type": "Pods", "value": 1, "periodSeconds": 60}]}
     ours = scaled_object(scaleTargetRef={"name": "worker"}, pollingInterval=5, cooldownPeriod=0, minReplicaCount=2)
@@ -169,8 +220,8 @@ def test_the_workloads_own_scaled_object_is_read_and_what_is_left_out_is_named()
     found = find_scaled_object([scaled_object(), ours], "worker")
 
     rules = Rules(0, (Policy("Pods", 1, 60),))
-    assert found.model({}) == ScaledObject((Trigger(Metric.LAG, 5),), 5, 0, 2, 100, 0, SCALE_UP, rules)
-    assert "Not modelled: the 'cron' trigger." in found.assumptions(["jobs"])
+    assert found.model({}) == ScaledObject((Trigger(Metric.LAG, 5),), 5, 0, 2, 100, 0, Behavior(down=rules))
+    assert "Not modelled: the 'cron' trigger." in found.assumptions(["jobs"], {})
 
 
 @pytest.mark.parametrize(
@@ -179,6 +230,7 @@ def test_the_workloads_own_scaled_object_is_read_and_what_is_left_out_is_named()
         ([{"kind": "Secret"}], "nothing of kind ScaledObject"),
         ([scaled_object(), scaled_object()], "0 of its 2 ScaledObjects scale 'worker'"),
         ([scaled_object(triggers=[{"type": "cpu"}])], "no Redis Streams trigger"),
+        ([on_lists("bull:mail:delayed")], "holds jobs that wait or run"),
         ([scaled_object({"lagCount": "many"})], "metadata.lagCount"),
         ([scaled_object(minReplicaCount=101)], "must not be above maxReplicaCount"),
     ],
@@ -197,6 +249,10 @@ def test_a_scaled_object_that_cannot_be_modelled(backtest, against, objects, mes
         (["--job-duration", "1s"], "Give --startup-time"),
         (["--drain-time", "10s,soon"], "--drain-time: each must be a duration"),
         (["--drain-time", "5ms"], "from 1s to 168h"),
+        (["--pod-hour-price", "nan"], "must be a number from 0"),
+        (["--pod-hour-price", "-1"], "must be a number from 0"),
+        (["--arrivals", "jobs_total"], "needs --prometheus"),
+        (["--prometheus", "http://127.0.0.1:1", "--recording", __file__], "not both"),
         (["--plot", "plot.txt"], "must end in"),
     ],
 )
