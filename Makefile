@@ -52,8 +52,10 @@ demo-local: .venv/installed redis  ## The same in a minute, with local processes
 bench-decisions: .venv/installed  ## Simulated workloads, beside KEDA; ARGS=--no-grid is quicker, ARGS=--help says more
 	$(BIN)/python -m benchmarks.decisions $(ARGS)
 
-bench: .venv/installed redis bench-decisions  ## The figures of docs/benchmarks.md; about an hour
+bench: .venv/installed redis bench-decisions  ## The figures of docs/benchmarks.md; about two hours
 	e2e/cluster/with-cluster $(BIN)/python -m benchmarks.step_on_cluster
+	e2e/cluster/with-cluster sh -ec 'for each in hpa_without_behavior celery_on_cluster scale_down "scale_down --direct"; \
+		do $(BIN)/python -m benchmarks.$$each; done'
 	$(BIN)/python -m benchmarks.sampler
 	$(BIN)/python -m benchmarks.patterns
 	$(BIN)/python -m benchmarks.backtest

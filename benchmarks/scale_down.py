@@ -17,8 +17,8 @@ from e2e.test_celery import packages
 from tests.support.waiting import wait_for
 
 GRACE, SHORT, LONG, LONG_SHARE = 5, 0.5, 60, 0.02
-LOADS, PHASE = (3.0, 0.6), 60  # jobs a second, and the seconds for which each lasts
-REMOVALS, MOST_SECONDS = 30, 900
+LOADS, PHASE = (5.0, 0.6), 45  # jobs a second, and the seconds for which each lasts
+REMOVALS, MOST_SECONDS = 30, 660
 
 
 class Case(NamedTuple):
@@ -39,13 +39,14 @@ CASES = {
 def run(case: Case) -> str:
     with closing(App()) as app:
         celery = start(app, case)
-        counts, chance, began, sent = [app.replicas()], Random(case.name), time.monotonic(), 0
+        counts, chance, began, due, sent = [app.replicas()], Random(case.name), time.monotonic(), 0.0, 0
         with Celery(broker=app.url, set_as_current=False) if celery else nullcontext() as producer:
             while removed(counts) < REMOVALS and (now := time.monotonic() - began) < MOST_SECONDS:
-                time.sleep(chance.expovariate(LOADS[int(now / PHASE) % 2]))
+                due += chance.expovariate(LOADS[int(now / PHASE) % 2])
+                time.sleep(max(0, due - now))
                 seconds, sent = LONG if chance.random() < LONG_SHARE else SHORT, sent + 1
                 producer.send_task("job", (seconds, time.time())) if producer else app.send(1, seconds)
-                counts += [app.replicas()] if sent % 3 == 0 else []
+                counts += [app.replicas()] if len(counts) < now / 3 else []
         wait_for(lambda: not app.status()["waiting"], "every job to begin", 600)
         ended_by = time.monotonic() + 2 * LONG
         wait_for(lambda: app.done_count() >= sent or time.monotonic() > ended_by, "the last jobs", 600)
@@ -65,8 +66,8 @@ def start(app: App, case: Case) -> bool:
     queues = {"celery": {"queues": [{"name": "celery"}]}} if case.name == "Celery" else None
     app.apply_scaler(
         scaleTargetRef={"kind": case.kind, "name": WORKER},
-        drainTime="20s",
-        maxReplicas=6,
+        drainTime="30s",
+        maxReplicas=8,
         onTimeTarget=0,
         scaleDown={"delay": "0s", "waitForIdle": case.wait_for_idle},
         **({"redis": {"url": "redis://redis:6379"} | queues} if queues else {}),

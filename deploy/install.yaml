@@ -671,7 +671,8 @@ spec:
                       and at least 15s.
                   waitForIdle:
                     default: true
-                    description: Don't remove a pod that may be in a job longer than its termination grace period.
+                    description: Give a pod that is removed the time to finish a job that outlasts its grace period, or else
+                      wait for it.
                     type: boolean
                 type: object
                 default: {}
@@ -1147,6 +1148,12 @@ rules:
   verbs:
   - list
   - patch
+- apiGroups:
+  - ''
+  resources:
+  - pods/eviction
+  verbs:
+  - create
 - apiGroups:
   - ''
   resources:
