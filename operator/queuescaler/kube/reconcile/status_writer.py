@@ -11,6 +11,7 @@ from queuescaler.resource.status import BEAT, IDLE_BEAT, Status
 
 NO_LEADER = "NoLeader"  # the one status that a replica writes without leading
 ROUTINE_PER_SECOND = 3
+BURST, SPACING = 3, 7.0  # writes in a row, and then seconds between them: under 12 in any minute
 AT_ONCE = 4  # writes in progress, so that a thousand changes leave connections for the Lease
 
 
@@ -38,6 +39,7 @@ class StatusWriter:
         self._news_written = self.written.news()
         self._written_at = time.monotonic()
         self._turn: float | None = None
+        self._rested_at = self._written_at  # from when a whole burst is allowed again
 
     async def write_if_due(self, status: Status, *, about_to_scale: bool = False) -> None:
         """When a fault changes every QueueScaler at once, those that find the lane full go on sampling instead."""
@@ -46,8 +48,9 @@ class StatusWriter:
         written = self.written.desired_replicas
         if written != status.desired_replicas and (written is not None or about_to_scale):
             await self.write(status, self._limiter.count_changes)
-        elif (is_news or self._is_our_turn(status)) and not lane.locked():
+        elif (is_news or self._is_our_turn(status)) and not lane.locked() and self._may_write():
             await self.write(status, lane)
+            self._rested_at = max(self._rested_at, self._written_at) + SPACING
 
     async def write(self, status: Status, lane: asyncio.Semaphore) -> None:
         try:
@@ -61,6 +64,10 @@ class StatusWriter:
             raise
         self.written, self._written_at, self._turn = status, time.monotonic(), None
         self._news_written = status.news()
+
+    def _may_write(self) -> bool:
+        """Among many queues, some pressure changes at every sample. Only a new count can't wait a few seconds."""
+        return self._rested_at - time.monotonic() <= (BURST - 1) * SPACING
 
     def _is_our_turn(self, status: Status) -> bool:
         now = time.monotonic()
