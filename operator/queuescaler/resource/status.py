@@ -99,6 +99,86 @@ class StreamStatus(_Reported):
     """StreamMissing or GroupMissing, if it is left out of the sums."""
 
 
+class Need(_Reported):
+    rate: float = 0
+    """Messages a second, for running pods to begin."""
+    rate_after_start: float = 0
+    """The same, if pods must start first."""
+
+
+class LateEpisode(_Reported):
+    since: str
+    """When a message was first late."""
+    until: str
+    """When one last was."""
+    ongoing: bool | None = None
+    """True until it has ended."""
+    queue: str
+    """The queue that waited longest."""
+    late: int
+    """Messages counted as begun late."""
+    reason: str
+    """The cause, or Unknown."""
+    message: str
+    """The evidence for it."""
+    uncounted: int | None = None
+    """Others, whose waits are unknown."""
+    reason_seconds: float = 0
+    """How long that cause applied."""
+    longest_wait_seconds: float = 0
+    """The longest wait seen."""
+    missed_target: bool | None = None
+    """True if the hour missed onTimeTarget, or the queue stopped."""
+    need: Need = Need()
+    """The most that being on time took."""
+    service_rate: float | None = None
+    """A pod's rate at the time."""
+
+
+class Cause(_Reported):
+    reason: str
+    """The cause."""
+    message: str
+    """The evidence for it."""
+    last_seen: str
+    """When it was last seen."""
+    seconds: float = 0
+    """Its share of the ongoing episode."""
+
+
+class Spare(_Reported):
+    reason: str
+    """A setting, or Other."""
+    seconds: float
+    """How long it set the count."""
+    pod_seconds: float
+    """Pod time above the load."""
+
+
+class PodPeriod(_Reported):
+    since: str
+    """When it began."""
+    seconds: float = 0
+    """How long was measured."""
+    paid_seconds: float = 0
+    """Pod time paid for."""
+    busy_seconds: float = 0
+    """Pod time used."""
+    need: Need = Need()
+    """The most that being on time took."""
+    spare: list[Spare] = []
+    """What kept spare pods since the last edit, the latest last."""
+
+
+class Hindsight(_Reported):
+    periods: list[PodPeriod] = []
+    """Each ten minutes of the last hour."""
+    needs: list[Need] = []
+    """The present need, for each drain time from the shortest."""
+    causes: list[Cause] = []
+    """What lately held messages up, the latest last."""
+
+
 class Status(_Reported):
     desired_replicas: int | None = None
     """The count that was decided on, and that the HPA is served."""
@@ -124,6 +204,12 @@ class Status(_Reported):
     """Of the messages begun in the last hour, those begun within drainTime. Absent if none was, or if it is unknown."""
     last_hour: list[PeriodStatus] | None = None
     """The counts behind onTimePercent, for each ten minutes in which a message was begun."""
+    late_episodes: list[LateEpisode] | None = None
+    """The last five within a week, oldest first."""
+    pod_use_percent: float | None = None
+    """Busy pod time over paid, in the last hour."""
+    hindsight: Hindsight | None = None
+    """The operator's notes for the advice. Their form may change."""
     streams: list[StreamStatus] | None = None
     """Each queue's share, when the spec lists several, or a pattern."""
     arrival_rate: float | None = None
@@ -173,4 +259,5 @@ class Status(_Reported):
         ]
         state = [each and each.state for each in (self.pressure, *(stream.pressure for stream in self.streams or ()))]
         limit = self.downstream_limit and self.downstream_limit.replicas
-        return self.desired_replicas, self.current_replicas, self.observed_generation, conditions, state, limit
+        late = [each.since for each in self.late_episodes or () if each.ongoing]
+        return self.desired_replicas, self.current_replicas, self.observed_generation, conditions, state, limit, late

@@ -266,6 +266,8 @@ def out_of_action(verdict: Verdict, previous: Status, now: datetime, generation:
         "downstream_limit",
         "reserve_plan",
         "last_hour",
+        "late_episodes",
+        "hindsight",
     )
     accounts = [StreamStatus(name=s.name, group=s.group, last_hour=s.last_hour) for s in previous.streams or ()]
     return Status(

@@ -12,6 +12,7 @@ from queuescaler.kube.reconcile.plan import Failure, Step
 from queuescaler.kube.reconcile.queuescaler import QueueScaler
 from queuescaler.resource.spec import PAUSE_ANNOTATION
 from queuescaler.resource.status import Status
+from queuescaler.runtime.hindsight import describe
 from queuescaler.runtime.reporting import timestamp
 from queuescaler.runtime.schedules import problems_with
 
@@ -63,6 +64,10 @@ class Events:
             await self.note(
                 after.reason or "", f"From {before.desired_replicas} to {after.desired_replicas}: {after.message}"
             )
+        were_ongoing = {each.since for each in before.late_episodes or () if each.ongoing}
+        for episode in after.late_episodes or ():
+            if episode.since in were_ongoing and not episode.ongoing:
+                await self.note("LateEpisodeEnded", describe(episode))
         for condition in after.conditions:
             earlier = before.condition(condition.type)
             if condition.type == "Ready" or (earlier and earlier.reason == condition.reason):

@@ -20,6 +20,7 @@ from queuescaler.kube.reconcile.status_writer import StatusWriter
 from queuescaler.kube.reconcile.target import Scale, Target
 from queuescaler.queues.reader import PodNames
 from queuescaler.resource.spec import PAUSE_ANNOTATION
+from queuescaler.runtime.hindsight import with_hindsight
 from queuescaler.runtime.loop import Report
 from queuescaler.runtime.reporting import Latest, Verdict, out_of_action, status_of
 from queuescaler.scaling.decision import Reason
@@ -123,8 +124,9 @@ class ClusterWorkload:
                 await self._target.write(report.decision.replicas)
 
     async def _write_status(self, report: Report, observed: Observed) -> None:
-        verdict, before = scaling_verdict(observed), self._status.written
-        status = status_of(report, verdict, before, datetime.now(UTC), self._scaler.generation)
+        verdict, before, now = scaling_verdict(observed), self._status.written, datetime.now(UTC)
+        status = status_of(report, verdict, before, now, self._scaler.generation)
+        status = with_hindsight(status, report, self._context.latest.get(self._scaler.key, Latest(None, before)), now)
         about_to_scale = Step.WRITE_SCALE in plan(observed, report.decision.replicas)
         try:
             await self._status.write_if_due(status, about_to_scale=about_to_scale)
