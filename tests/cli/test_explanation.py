@@ -73,11 +73,20 @@ def test_it_forecasts_from_the_pods_that_work():
     assert ("Not being worked on" in text, "ImagePullBackOff" in text, "Gone in" in text) == (True, True, False)
 
 
-def test_it_does_not_say_to_wait_while_nothing_is_scaled():
+def test_it_gives_the_episodes_and_the_advice_in_place_of_saying_to_wait():
     behind, refused = failing("KeepingUp", "Behind"), failing("Scaling", "ScaleRefused")
+    episode = {"since": "2026-12-31T23:00:00Z", "until": "2026-12-31T23:22:00Z", "queue": "emails", "late": 1840}
+    episode |= {"reason": "AtMaxReplicas", "message": "Why.", "reasonSeconds": 1320, "missedTarget": True}
+    episode |= {"need": {"rate": 500, "rateAfterStart": 600}, "serviceRate": 10}
 
-    assert "being scaled for" in explain(conditions=[behind])
-    assert "being scaled for" not in explain(conditions=[refused | {"type": "Ready"}, refused, behind])
+    text = explain(conditions=[behind], lateEpisodes=[episode], podUsePercent=81.5)
+
+    assert "From 2026-12-31T23:00:00Z, for 22m: 1,840 begun late in 'emails'. AtMaxReplicas: Why." in text
+    assert "Raise maxReplicas from 50 to 69: it was the limit for 22m, and 1,840 messages were late." in text
+    assert "81.5% of the pods' time" in text
+    assert "Wait" not in text
+    broken = explain(conditions=[refused | {"type": "Ready"}, refused, behind], lateEpisodes=[episode])
+    assert (broken.count("Check admission policies"), "Raise maxReplicas" in broken) == (1, False)
 
 
 def test_an_old_sample_gives_no_forecast():

@@ -5,18 +5,19 @@ import textwrap
 from collections.abc import Iterator
 from datetime import datetime
 
-from queuescaler.kube.queries.evidence import Evidence
+from queuescaler.kube.queries.evidence import STATUS_DEAD_AFTER, Evidence
 from queuescaler.resource.durations import show
 from queuescaler.resource.spec import PAUSE_ANNOTATION
 from queuescaler.resource.status import BEAT, IDLE_BEAT, Status, StreamStatus
 from queuescaler.runtime.advice import MEANINGS, NEXT_STEPS
+from queuescaler.runtime.hindsight import describe
 from queuescaler.runtime.queueing import seconds_to_drain
+from queuescaler.runtime.review import Advice, advice_for
 from queuescaler.runtime.text import printable
 from queuescaler.scaling.decision import figure, several
 from queuescaler.scaling.estimate.reserve import MINUTE, MINUTES, Timetable
 
 LEASE_DEAD_AFTER = 60.0  # seconds
-STATUS_DEAD_AFTER = 15 * 60.0  # routine writes take turns, so on a busy operator each comes late
 WIDTH = 100
 
 
@@ -27,14 +28,16 @@ def explanation(evidence: Evidence, now: datetime) -> str:
         " or ".join(map(show, sorted(set(scaler.spec.drain_times().values())))),
     )
     title = f"{scaler.key} scales {target.kind} {target.name}, so that no message waits over {drain_time}."
+    advice = advice_for(scaler.spec, status, now)
     rows = (
         *_operator(evidence, now),
         *_readings(status, now),
         *_on_time(status),
+        *_hindsight(status),
         *_reserve(status, scaler.spec.on_time_target),
         *_decision(status),
         *_outlook(status, now),
-        *_troubles(evidence),
+        *_troubles(evidence, advice),
     )
     lines = (
         textwrap.fill(
@@ -116,6 +119,13 @@ def _on_time(status: Status) -> Iterator[tuple[str, str]]:
         yield "On time", "No message has been seen to begin in the last hour."
 
 
+def _hindsight(status: Status) -> Iterator[tuple[str, str]]:
+    if status.pod_use_percent is not None:
+        yield "Pod use", f"{status.pod_use_percent:g}% of the pods' time in the last hour."
+    for place, episode in enumerate(reversed(status.late_episodes or ())):
+        yield "" if place else "Late", describe(episode)
+
+
 def _reserve(status: Status, target: float) -> Iterator[tuple[str, str]]:
     if not (plan := status.reserve_plan):
         return
@@ -173,14 +183,16 @@ def _backlog(status: Status, waiting: int) -> Iterator[str]:
             yield f"{outlook}, at these rates."
 
 
-def _troubles(evidence: Evidence) -> Iterator[tuple[str, str]]:
-    ready = evidence.status.condition("Ready")
+def _troubles(evidence: Evidence, advice: Advice | None) -> Iterator[tuple[str, str]]:
     for condition in evidence.status.conditions:
-        if condition.reason == "Behind" and ready and ready.status != "True":  # it is not being scaled for
+        if condition.reason == "Behind":  # which names no cause; the episode and the advice do
             yield condition.type, condition.message
         elif condition.status == "False" and condition.type in NEXT_STEPS:
             yield condition.type, f"{condition.reason}, since {condition.last_transition_time}: {condition.message}"
-            yield "  Next", NEXT_STEPS[condition.type].get(condition.reason, "See docs/reasons.md.")
+            step = NEXT_STEPS[condition.type].get(condition.reason, "See docs/reasons.md.")
+            if advice and advice.reason == condition.reason:
+                step, advice = advice.message.removeprefix(condition.message).strip() or step, None
+            yield "  Next", step
         elif condition.reason in ("Advising", "Paused", "Direct") or condition.type == "Measuring" != condition.reason:
             yield condition.type, condition.message
     for reason, message in evidence.setbacks.items():
@@ -189,3 +201,5 @@ def _troubles(evidence: Evidence) -> Iterator[tuple[str, str]]:
         how_often = "keeps resetting" if evidence.resets > 1 else "has lately reset"
         yield "Replicas", f"Something else {how_often} the target's replicas: a GitOps tool, or a person."
         yield "  Next", f"Remove `replicas` from the workload's manifest. To hold a count, set {PAUSE_ANNOTATION}."
+    if advice:
+        yield "Advice", advice.message

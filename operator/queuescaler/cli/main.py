@@ -3,7 +3,19 @@ from typing import Annotated
 import typer
 
 from queuescaler import __version__
-from queuescaler.cli import backtest, dead_letters, explain, from_keda, inspect, operator, plan, replay, run, watch
+from queuescaler.cli import (
+    backtest,
+    dead_letters,
+    explain,
+    from_keda,
+    inspect,
+    operator,
+    plan,
+    replay,
+    report,
+    run,
+    watch,
+)
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -15,6 +27,7 @@ for command in (
     backtest.backtest,
     run.run,
     explain.explain,
+    report.report,
     from_keda.from_keda,
     operator.before_uninstall,
 ):

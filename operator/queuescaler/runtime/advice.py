@@ -62,6 +62,6 @@ NEXT_STEPS: dict[str, dict[str, str]] = {
         Trouble.NOT_ACKNOWLEDGING: "Have workers call XACK, or read with NOACK. Pending entries grow without end.",
         Trouble.PODS_NOT_READY: "Mend what the message names. kubectl describe on the pods and the workload says more.",
         Trouble.MESSAGES_LOST: "Do as the message says, or raise MAXLEN, or shorten drainTime to stay under it.",
-        Trouble.BEHIND: "Wait: it is being scaled for. If it recurs, raise onTimeTarget or minReplicas.",
+        Trouble.BEHIND: "See kubectl queuescaler report, which names a change once the evidence shows a cause.",
     },
 }

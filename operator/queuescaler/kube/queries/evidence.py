@@ -13,6 +13,7 @@ from queuescaler.kube.reconcile.queuescaler import QueueScaler
 from queuescaler.resource.status import Status
 from queuescaler.runtime.reporting import Key, timestamp
 
+STATUS_DEAD_AFTER = 15 * 60.0  # seconds; routine writes take turns, so on a busy operator each comes late
 SETBACKS = ("StatusRefused", "PodListRefused", "PodPatchRefused")
 
 
