@@ -755,6 +755,177 @@ spec:
                   type: object
                 type: array
                 description: The counts behind onTimePercent, for each ten minutes in which a message was begun.
+              lateEpisodes:
+                items:
+                  properties:
+                    since:
+                      description: When a message was first late.
+                      type: string
+                    until:
+                      description: When one last was.
+                      type: string
+                    ongoing:
+                      type: boolean
+                      description: True until it has ended.
+                    queue:
+                      description: The queue that waited longest.
+                      type: string
+                    late:
+                      description: Messages counted as begun late.
+                      type: integer
+                    reason:
+                      description: The cause, or Unknown.
+                      type: string
+                    message:
+                      description: The evidence for it.
+                      type: string
+                    uncounted:
+                      type: integer
+                      description: Others, whose waits are unknown.
+                    reasonSeconds:
+                      default: 0
+                      description: How long that cause applied.
+                      type: number
+                    longestWaitSeconds:
+                      default: 0
+                      description: The longest wait seen.
+                      type: number
+                    missedTarget:
+                      type: boolean
+                      description: True if the hour missed onTimeTarget, or the queue stopped.
+                    need:
+                      properties:
+                        rate:
+                          default: 0
+                          description: Messages a second, for running pods to begin.
+                          type: number
+                        rateAfterStart:
+                          default: 0
+                          description: The same, if pods must start first.
+                          type: number
+                      type: object
+                      default:
+                        rate: 0.0
+                        rateAfterStart: 0.0
+                      description: The most that being on time took.
+                    serviceRate:
+                      type: number
+                      description: A pod's rate at the time.
+                  required:
+                  - since
+                  - until
+                  - queue
+                  - late
+                  - reason
+                  - message
+                  type: object
+                type: array
+                description: The last five within a week, oldest first.
+              podUsePercent:
+                type: number
+                description: Busy pod time over paid, in the last hour.
+              hindsight:
+                properties:
+                  periods:
+                    default: []
+                    description: Each ten minutes of the last hour.
+                    items:
+                      properties:
+                        since:
+                          description: When it began.
+                          type: string
+                        seconds:
+                          default: 0
+                          description: How long was measured.
+                          type: number
+                        paidSeconds:
+                          default: 0
+                          description: Pod time paid for.
+                          type: number
+                        busySeconds:
+                          default: 0
+                          description: Pod time used.
+                          type: number
+                        need:
+                          properties:
+                            rate:
+                              default: 0
+                              description: Messages a second, for running pods to begin.
+                              type: number
+                            rateAfterStart:
+                              default: 0
+                              description: The same, if pods must start first.
+                              type: number
+                          type: object
+                          default:
+                            rate: 0.0
+                            rateAfterStart: 0.0
+                          description: The most that being on time took.
+                        spare:
+                          default: []
+                          description: What kept spare pods since the last edit, the latest last.
+                          items:
+                            properties:
+                              reason:
+                                description: A setting, or Other.
+                                type: string
+                              seconds:
+                                description: How long it set the count.
+                                type: number
+                              podSeconds:
+                                description: Pod time above the load.
+                                type: number
+                            required:
+                            - reason
+                            - seconds
+                            - podSeconds
+                            type: object
+                          type: array
+                      required:
+                      - since
+                      type: object
+                    type: array
+                  needs:
+                    default: []
+                    description: The present need, for each drain time from the shortest.
+                    items:
+                      properties:
+                        rate:
+                          default: 0
+                          description: Messages a second, for running pods to begin.
+                          type: number
+                        rateAfterStart:
+                          default: 0
+                          description: The same, if pods must start first.
+                          type: number
+                      type: object
+                    type: array
+                  causes:
+                    default: []
+                    description: What lately held messages up, the latest last.
+                    items:
+                      properties:
+                        reason:
+                          description: The cause.
+                          type: string
+                        message:
+                          description: The evidence for it.
+                          type: string
+                        lastSeen:
+                          description: When it was last seen.
+                          type: string
+                        seconds:
+                          default: 0
+                          description: Its share of the ongoing episode.
+                          type: number
+                      required:
+                      - reason
+                      - message
+                      - lastSeen
+                      type: object
+                    type: array
+                type: object
+                description: The operator's notes for the advice. Their form may change.
               streams:
                 items:
                   properties:
