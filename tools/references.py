@@ -36,7 +36,7 @@ def _fields(schema: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str
         if "description" in field:
             text = " ".join((field["description"], *limits, *["As `{name, key}`."] * is_secret))
             yield f"`{prefix}{name}`", shown, text
-        if "properties" in inner and not is_secret:
+        if "properties" in inner and not is_secret and name != "hindsight":  # which is only the operator's own memory
             yield from _fields(inner, f"{prefix}{name}{'[]' * ('items' in field)}.")
 
 
@@ -56,8 +56,8 @@ annotation so that a GitOps tool leaves it alone.
 
 ## status
 
-A changed count, condition or pressure state is written at once. The rest is refreshed at most every 30 s, and every
-5 minutes when idle, within 3 writes a second for the whole operator.
+A changed count is written at once, and a changed condition or pressure state within 7 s. The rest is refreshed at most
+every 30 s, and every 5 minutes when idle, within 3 writes a second for the whole operator.
 
 {_table(("Field", "Meaning"), ((name, text) for name, _, text in _fields(parts["status"])))}"""
 

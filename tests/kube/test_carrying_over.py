@@ -29,7 +29,9 @@ SPEC = {"scaleTargetRef": {"kind": "Deployment", "name": "a"}, "redis": REDIS, "
 NOW = datetime.now(UTC).replace(microsecond=0)
 LIMIT = DownstreamLimit(replicas=13, tried=23, throughput=12, uncrowded_rate=1)
 RESERVE = Reserve(2.5, Timetable((7,) * 60, trusted=True, minute=int(NOW.timestamp() // 60), arriving=7))
-LEARNED = Estimates(16, 0.9, 4, 12, LIMIT, RESERVE, last_hour=(Period(700, 9000, 90), Period(100, 1000, 10, 3)))
+LEARNED = Estimates(
+    16, 0.9, 4, 12, LIMIT, RESERVE, last_hour=(Period(700, 9000, 90), Period(100, 1000, 10, 3)), longest_job=70
+)
 
 
 def stored_status():

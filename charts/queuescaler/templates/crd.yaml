@@ -1010,6 +1010,10 @@ spec:
               concurrency:
                 type: number
                 description: Messages that one busy pod holds at once, if more than one.
+              longestJobSeconds:
+                type: number
+                description: The longest that a job was seen to take. Past half the grace period, pods that go are given more
+                  time.
               startupSeconds:
                 type: number
                 description: How long it takes until a new pod is at work.

@@ -218,6 +218,8 @@ class Status(_Reported):
     """Messages that one busy pod finishes per second."""
     concurrency: float | None = None
     """Messages that one busy pod holds at once, if more than one."""
+    longest_job_seconds: float | None = None
+    """The longest that a job was seen to take. Past half the grace period, pods that go are given more time."""
     startup_seconds: float | None = None
     """How long it takes until a new pod is at work."""
     downstream_limit: DownstreamLimitStatus | None = None

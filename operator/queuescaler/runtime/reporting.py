@@ -66,7 +66,8 @@ def learned_from(status: Status, now: datetime) -> Estimates:
     )
     rates = status.arrival_rate, status.service_rate, status.concurrency, status.startup_seconds
     hours = {(each.name, each.group): _last_hour(each.last_hour, status, now) for each in status.streams or ()}
-    return Estimates(*rates, limit, _stored_reserve(status, now), _last_hour(status.last_hour, status, now), hours)
+    reserve, hour = _stored_reserve(status, now), _last_hour(status.last_hour, status, now)
+    return Estimates(*rates, limit, reserve, hour, hours, status.longest_job_seconds)
 
 
 def ages_from(status: Status, spec: Spec, now: datetime) -> dict[str, float]:
@@ -113,6 +114,7 @@ def status_of(report: Report, scaling: Verdict, previous: Status, now: datetime,
         arrival_rate=_rounded(estimates.arrival_rate),
         service_rate=_rounded(estimates.service_rate),
         concurrency=_rounded(estimates.concurrency),
+        longest_job_seconds=_rounded(estimates.longest_job),
         startup_seconds=_rounded(estimates.startup),
         downstream_limit=_limit(estimates.limit) if estimates.limit else None,
         reserve=decision.reserve if isinstance(queue, Reading) else None,
@@ -262,6 +264,7 @@ def out_of_action(verdict: Verdict, previous: Status, now: datetime, generation:
         "current_replicas",
         "service_rate",
         "concurrency",
+        "longest_job_seconds",
         "startup_seconds",
         "downstream_limit",
         "reserve_plan",
