@@ -194,6 +194,17 @@ async def test_a_task_that_a_worker_holds_for_later_needs_that_pod_and_no_other(
     assert [(round(seconds, -2), messages) for seconds, messages in reading.upcoming] == [(600, 0)]
 
 
+async def test_entries_beyond_the_budget_are_put_right_once_they_are_read(broker):
+    app, reader = broker.app(), broker.reader()
+    for countdown in (None, None, 3600) * 130:
+        send(app, 1, countdown=countdown)
+    broker.prefetch(app, 390)
+
+    readings = [await reader.read(broker.client) for _ in range(6)]
+
+    assert readings[-1].waiting == 260
+
+
 async def test_far_etas_never_count_as_waiting_while_they_are_read_or_put_back(broker):
     app, reader = broker.app(), broker.reader()
     send(app, 400, countdown=86400)
@@ -385,6 +396,7 @@ async def test_the_user_of_the_second_release_works_and_is_told_what_it_lacks(br
         ("celery@mail-7d4b9c6f5-x2x4z", True),
         ("celery@worker1.mail-7d4b9c6f5-x2x4z", True),
         ("celery@high-mail-7d4b9c6f5-x2x4z", True),
+        ("celery@mail-7d4b9c6f5-x2x4z-high", True),
         ("celery@mail-7d4b9c6f5-b2b4c", False),  # of the same name, in another namespace
         ("w1@mail-0.mail.shop.svc.cluster.local", True),
         ("celery@high-mail-1", True),

@@ -38,10 +38,11 @@ class PodNames:
     def host(self, node: str, first_heard_at: float, others: Iterable[str]) -> bool | None:
         """Whether one of the pods hosts this worker. None if only a newer list can tell."""
         for pod in (pod for pod in self.names if pod in node):
-            if re.search(rf"(?<![^\W_]){re.escape(pod)}(?![^\W_]|-)", node):
+            is_ordinal = pod.rpartition("-")[2].isdigit()  # so mail-0-b may be another StatefulSet's
+            if re.search(rf"(?<![^\W_]){re.escape(pod)}(?![^\W_]{'|-' * is_ordinal})", node):
                 # A StatefulSet's slow-mail-0 also ends in mail-0. That pod's own worker, if it has one, is the nearer.
                 own = [each for each in others if each.rpartition("@")[2].partition(".")[0] == pod]
-                return node in own or not (own and pod.rpartition("-")[2].isdigit() and f"-{pod}" in node)
+                return node in own or not (own and is_ordinal and f"-{pod}" in node)
         self.wanted_since = max(self.wanted_since, first_heard_at)
         return False if self.listed_at > first_heard_at else None
 

@@ -12,7 +12,8 @@ UNSEEN_FOR = 600.0  # seconds, for a pod of which nothing can be told
 
 class Lingering(NamedTuple):
     pod: str
-    is_idle: bool  # for certain
+    is_done: bool  # with the jobs that it had; if not, that only seems so
+    is_idle: bool  # at this sample
     message: str
 
 
@@ -35,11 +36,11 @@ class Finishing:
         longest = report.decision.estimates.longest_job
         for pod in pods:
             ages = [holders[each] for each in (pod.name, None) if each in holders]
-            shows = (longest and not report.spec.redis.celery) or pod.name in self._took_more
-            is_done = shows and max(ages, default=0) < pod.overstay
+            its_jobs_show = (longest and not report.spec.redis.celery) or pod.name in self._took_more
+            is_done = its_jobs_show and max(ages, default=0) < pod.overstay
             if is_done or (pod.name not in holders and pod.overstay > max(2 * (longest or 0), UNSEEN_FOR)):
                 message = (
                     f"{pod.name} is still running {show(pod.grace + pod.overstay)} after SIGTERM, and seems to have "
                 )
                 message += "no job from before. Its worker must exit on SIGTERM, and a shell must start it with exec."
-                yield Lingering(pod.name, bool(is_done and not ages), message)
+                yield Lingering(pod.name, bool(is_done), bool(is_done and not ages), message)

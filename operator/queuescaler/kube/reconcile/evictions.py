@@ -50,8 +50,8 @@ class Evictions:
         if self._target.reference.kind == "StatefulSet":
             return await self._shrink_in_order(staying, scale, desired, grace)
         started = [pod for pod in staying if pods.details[pod.name].running_for is not None]
-        idle_first = sorted(filter(self._hears, started), key=lambda pod: (holders.get(pod.name, -1), pod.ready))
-        leaving = idle_first[: max(0, min(AT_ONCE, len(started) - desired))]
+        idle_first = sorted(started, key=lambda pod: (holders.get(pod.name, -1), pod.ready, not self._hears(pod)))
+        leaving = list(filter(self._hears, idle_first[: max(0, min(AT_ONCE, len(started) - desired))]))
         return max(desired, len(started) - sum(await self._evict_all(leaving, grace)))
 
     async def _shrink_in_order(self, staying: list[Pod], scale: Scale, desired: int, grace: float) -> int:
@@ -79,7 +79,7 @@ class Evictions:
         eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}, "deleteOptions": options}
         try:
             await self._api.create(PODS.path(self._target.key.namespace, name, "eviction"), eviction)
-        except ApiError as error:  # also if it has gone, since its replacement is then another one's
+        except ApiError as error:  # one that has gone may have a replacement at work, so it does not count either
             return str(error)
         pods.note_eviction(name)
         return ""

@@ -91,8 +91,9 @@ class ClusterWorkload:
             # Again, since the status must say whether the later steps worked.
             await self._failures.attempt(Step.WRITE_STATUS, partial(self._write_status, report, self._observed(report)))
         await self._announce(report, observed.hpa.problem)
-        for pod, _, message in self._finishing.lingering(report):
-            self._evictions.suspend(f"{pod} ignores SIGTERM")  # or there would be more and more of them
+        for pod, is_done, _, message in self._finishing.lingering(report):
+            if is_done:  # or there would be more and more of them
+                self._evictions.suspend(f"{pod} ignores SIGTERM")
             await self._events.warn("IgnoresSigterm", message)
 
     async def report_failure(self, error: Exception) -> None:

@@ -44,11 +44,12 @@ class Acks:
             guesses = [task for task in due if task.began and not self.is_sure(task) and now - task.taken < MARGIN]
             for task in (*guesses, *(task for at, task in left if self._start_at >= at)):
                 belief = self._beliefs.get(task.entry.task, EARLY)
-                self._believe([task], belief - surely if belief > GUESSED_LATE else EARLY)
+                self._believe([task], belief - int(surely) if belief > GUESSED_LATE else EARLY)
         self._believe(
             [task for at, task in left if self._start_at < at < min(self._end_at, workers.all_heard_at)], LATE
         )
-        # A worker with a free slot has prefetched nothing. And as many entries as running tasks is seldom chance.
+        # A worker with a free slot has prefetched nothing. And if the entries number just as many as the running
+        # tasks, they probably are those tasks.
         running = [task for task in due if task.taken < min(workers.all_heard_at, self._start_at)]
         if len(due) <= active and all(each.last.active < workers.slots for each in workers.live):
             self._believe(running := [task for task in running if now - task.taken > BEAT_SECONDS], LATE)

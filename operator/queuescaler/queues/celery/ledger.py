@@ -34,7 +34,8 @@ class Ledger:
         self._traffic = {queue: fading * each + tasks.arrived[queue] for queue, each in self._traffic.items()}
         self.arrived, self.waits = self.arrived + tasks.arrived, defaultdict[str, list[Begun]](list)
         self._left += [(midway, task) for task in tasks.left if task.began or midway - task.taken > BEAT_SECONDS]
-        prompt = workers.interval <= 2 * BEAT_SECONDS and bool(workers.ours)  # or they can't be waited for
+        # If heartbeats are rare or missing, a departure counts as a start at once.
+        prompt = workers.interval <= 2 * BEAT_SECONDS and bool(workers.ours)
         up_to_date = prompt or not (tasks.left or self._unmatched or tasks.arrived.total())
         departed = [*tasks.passed, *(task.arrival for task in tasks.left if not task.began)]
         self._unmatched.append((midway, deque(departed), not prompt))

@@ -26,7 +26,7 @@ class TaskList:
         self._delayed_share = 0.0  # of the last batch, which stands for those that are unread
         self._peek, self.size = FIRST_BATCH, 0.0  # messages to read at the head, and the bytes of each
         self.taken = 0  # due tasks that evidently left since the last reading
-        self.exact_for = 0  # readings in which no others left
+        self.exact_for = 0  # readings in a row at which `taken` was all that had left
         self.in_use = False  # it has been seen to hold a task
 
     @property

@@ -152,7 +152,8 @@ class CeleryReader:
         gone, put_back = self._tasks.taken.keys() - unacked.entries.keys(), dict[bytes, str]()
         for each in lists:
             if each.tail in gone:  # a worker that stops returns its tasks there
-                put_back |= dict.fromkeys(map(tag_of, await each.read(-len(gone), len(gone))), each.key)
+                last = wire.allows(len(gone), each.size)
+                put_back |= dict.fromkeys(map(tag_of, await each.read(-last, last)), each.key)
             await each.scan(redis_time)
         self._tasks.follow(unacked, put_back, now, redis_time)
         return redis_time

@@ -52,7 +52,12 @@ class Tasks:
         for tag, entry in unacked.entries.items():
             if entry.list:
                 self.taken[tag] = task = before.get(tag) or self._new(entry, entry.list, now, redis_time - now)
-                task.entry = entry  # it may have been a guess
+                if (task.entry.list, task.entry.eta) != (entry.list, entry.eta):  # it was a guess
+                    due = (entry.eta or 0) - redis_time + now
+                    task.arrival = task.arrival._replace(
+                        arrived=max(due, task.taken), queue=self._lists[entry.list].queue
+                    )
+                task.entry = entry
                 if tag not in before and entry.received >= self._horizon and task.arrival.arrived <= now:
                     fresh[entry.list].append(task)
         for tag, task in ((tag, task) for tag, task in before.items() if task.arrival.arrived <= now):
@@ -97,7 +102,8 @@ class Tasks:
         self.passed += take(cohorts, taken - len(fresh))  # the oldest are the likeliest to have been begun
         for task in fresh:
             (arrival,) = take(cohorts, 1)
-            if arrival.arrived != self.midway or (source.length and task.taken > self.midway):  # or its own is better
+            # If it went straight through the list, the time at which it was taken is more exact than the cohort's.
+            if arrival.arrived != self.midway or (source.length and task.taken > self.midway):
                 task.arrival = arrival
         if len(cohorts) > MAX_COHORTS:
             rows = list(cohorts)

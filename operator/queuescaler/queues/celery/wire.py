@@ -23,7 +23,7 @@ class Wire:
         self.refused: str | None = None  # a command that tells sizes
 
     def begin(self, client: Redis) -> None:
-        """What a large message took too much, the next large one waits for. Small ones are read meanwhile."""
+        """After a reading that went over its budget, no large message is read until that is paid off."""
         self._debt = max(0, self._debt - self.left)
         self._client, self.left, self._asks_again_in = client, BYTES_PER_READING, self._asks_again_in - 1
 

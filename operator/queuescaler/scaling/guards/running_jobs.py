@@ -25,8 +25,8 @@ def names_with(known: Iterable[tuple[str, str]], pods: Iterable[Pod]) -> tuple[t
 def running_jobs(inputs: Inputs) -> RunningJobs:
     fleet, known, pods = inputs.fleet, inputs.state.jobs.longest, inputs.fleet.pods or ()
     live = sorted((held.seconds, held.consumer) for held in inputs.queue.held if held.idle <= fleet.age)
-    oldest = live[-1][0] if live else 0
-    longest = max(known or MAX_FIRST_JOB_SECONDS, inputs.job_seconds, oldest)
+    oldest = max((held.seconds for held in inputs.queue.held if held.entries and held.idle <= fleet.age), default=0)
+    longest = max(known or MAX_FIRST_JOB_SECONDS, inputs.job_seconds, live[-1][0] if live else 0)
     at_risk = inputs.settings.wait_for_idle and 2 * longest > min([fleet.grace, *(pod.grace for pod in pods)])
     # Of a job that is far older than any that has ended, nothing can be expected.
     endless = oldest > max(2 * (inputs.state.jobs.curve.longest or 0), MIN_LONG_SECONDS)
