@@ -33,8 +33,9 @@ admissionPolicy:
   enabled: true
 
 # @schema {"minimum": 1}
-# Newer QueueScalers past this many are refused, in their status. Raise the memory limit with it.
-maxQueueScalers: 2000
+# Newer QueueScalers past this many are refused, in their status. Above 1,000 it also raises the other limits in
+# docs/operating.md. Raise the memory limit with it.
+maxQueueScalers: 1000
 
 # Log one JSON object a line.
 jsonLogs: false
@@ -90,7 +91,7 @@ podDisruptionBudget:
 # Replaces the default, which prefers to put the replicas on different nodes, and with hostNetwork requires it.
 affinity: {}
 
-# The requests suit about 100 QueueScalers, and the limit 2,000. docs/benchmarks.md has the measurements.
+# The requests suit about 100 QueueScalers, and the limit 1,000. docs/benchmarks.md has the measurements.
 # @schema {"additionalProperties": true}
 resources:
   requests: {cpu: 100m, memory: 128Mi}

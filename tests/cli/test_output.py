@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 import pytest
 import requests
 
+from tests.support.kubeconfig import kubeconfig_to_nowhere
 from tests.support.local_run import write_manifest
 from tests.support.redis_server import free_port
 from tests.support.streams import add, create
@@ -80,6 +81,21 @@ def test_watch_records_and_stops_with_a_full_pipe_and_counts_what_was_not_read(s
 
         assert process.wait(30) == 0
     assert process.stderr.read().endswith(f"did not take them: {1 + len(lines(tmp_path / 'samples'))}\n")
+
+
+def test_the_operator_answers_and_stops_with_its_log_in_a_full_pipe(tmp_path):
+    port, environment = free_port(), os.environ | {"KUBECONFIG": kubeconfig_to_nowhere(tmp_path)}
+    command = "-m", "queuescaler", "operator", "--host=127.0.0.1", f"--http-port={port}", "--no-external-metrics"
+
+    def has_failed_to_list():  # which it logs
+        with suppress(requests.ConnectionError):
+            return "queuescaler_watches_failing 4" in requests.get(f"http://127.0.0.1:{port}/metrics", timeout=30).text
+
+    with pipe("full") as (_, writer), python(*command, env=environment, stderr=writer) as process:
+        wait_for(has_failed_to_list, "its first failures")
+        process.terminate()
+
+        assert process.wait(30) == 0
 
 
 def test_a_recording_into_a_full_pipe_stops_nothing(start):

@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from queuescaler.cli.common import JsonLogs, duration, fail, log_to_stderr, run_until_signalled
+from queuescaler.cli.output import unblocked_stdio
 
 Namespace = Annotated[str, typer.Option(help="The namespace that the chart is installed in.")]
 Name = Annotated[str, typer.Option(help="The name of the chart's Service and Lease.")]
@@ -26,7 +27,7 @@ def operator(
     namespace: Namespace = "queuescaler",
     name: Name = "queuescaler",
     watch_namespace: Watched = None,
-    max_queuescalers: Annotated[int, typer.Option(min=1, help="Refuse any past this many.")] = 2000,
+    max_queuescalers: Annotated[int, typer.Option(min=1, help="Refuse any past this many.")] = 1000,
     external_metrics: Annotated[bool, typer.Option(help="Serve the external metrics API, if no one else does.")] = True,
     certificates: Annotated[
         Certificates, typer.Option(help="Who fills the TLS Secret: the operator, or something like cert-manager.")
@@ -61,7 +62,8 @@ def operator(
         lease_times=LeaseTimes(lease_duration, renew_deadline),
     )
     try:
-        run_until_signalled(operate(options, Ports(host, http_port, https_port if external_metrics else None)))
+        with unblocked_stdio():
+            run_until_signalled(operate(options, Ports(host, http_port, https_port if external_metrics else None)))
     except (ApiError, OSError) as error:
         fail(str(error))
 

@@ -22,7 +22,7 @@ class Options:
     installation: Installation
     watched_namespaces: Sequence[str] = ()
     issue_certificates: bool = True
-    max_queuescalers: int = 2000
+    max_queuescalers: int = 1000
     lease_times: LeaseTimes = LeaseTimes()  # noqa: RUF009 (a tuple)
 
 
