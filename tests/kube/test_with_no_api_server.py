@@ -69,7 +69,7 @@ async def test_a_loop_that_only_fails_is_alive_and_one_that_stops_turning_is_not
     assert controller.stalled() == []
 
     monkeypatch.setattr(controller_module, "STALLED_AFTER", 3)
-    monkeypatch.setattr("queuescaler.queues.sampler.TIMEOUT", 3600)
+    monkeypatch.setattr("queuescaler.queues.redis.connections.TIMEOUT", 3600)
     held_open = []
     async with await asyncio.start_server(lambda *streams: held_open.append(streams[1]), "127.0.0.1", redis_port):
         assert await eventually(controller.stalled, "the stall to show") == [KEY]

@@ -164,7 +164,7 @@ async def test_a_server_that_is_not_redis_is_not_quoted(monkeypatch, caplog, rep
             writer.write(reply)
         writer.close()
 
-    monkeypatch.setattr(sampler_module, "TIMEOUT", 5 if reply else 0.1)
+    monkeypatch.setattr("queuescaler.queues.redis.connections.TIMEOUT", 5 if reply else 0.1)
     async with await asyncio.start_server(answer, "127.0.0.1") as server:
         failure = await failure_of(sampling(f"redis://127.0.0.1:{server.sockets[0].getsockname()[1]}"))
 

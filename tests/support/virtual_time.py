@@ -26,6 +26,11 @@ def run_on_virtual_time(coroutine):
         return runner.run(coroutine)
 
 
+def compute(seconds):
+    """Lets time pass with the event loop blocked."""
+    asyncio.get_running_loop()._selector.now += seconds
+
+
 def virtual(test):
     @functools.wraps(test)
     def run(**arguments):

@@ -1,14 +1,12 @@
 """Finds the server, and gives a reader its connection and a deadline."""
 
-import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
 from queuescaler.queues.reader import Reader
-from queuescaler.queues.redis.connections import TIMEOUT, Connections, Server
+from queuescaler.queues.redis.connections import Connections, Server
 from queuescaler.queues.redis.endpoint import Endpoint
-from queuescaler.queues.redis.errors import TIMED_OUT
-from queuescaler.scaling.sample import Problem, Reading, UnmeasurableError
+from queuescaler.scaling.sample import Reading, UnmeasurableError
 
 LOOK_UP_EVERY = 300.0  # seconds between looks at the Secrets
 LOOK_UP_WHEN_FAILING = 10.0
@@ -25,13 +23,8 @@ class Sampler:
         """Raises UnmeasurableError for what the server or the way to it did. Any other exception is our bug."""
         server = await self._server()
         self._failing = True
-        try:
-            async with asyncio.timeout(TIMEOUT) as deadline:
-                reading = await self._reader.read(await server.primary())
-        except TimeoutError:
-            if not deadline.expired():
-                raise
-            raise UnmeasurableError(Problem.REDIS_UNREACHABLE, TIMED_OUT) from None
+        async with server.reading():
+            reading = await self._reader.read(await server.primary())
         self._failing = False
         return reading
 

@@ -1,8 +1,12 @@
 """Clients, shared between all who use the same endpoint."""
 
 import asyncio
+import math
 import tempfile
+import time
 from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,14 +16,15 @@ from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
 from queuescaler.queues.redis import tls
+from queuescaler.queues.redis.deadline import deadline
 from queuescaler.queues.redis.endpoint import Endpoint
-from queuescaler.queues.redis.errors import explained
+from queuescaler.queues.redis.errors import TIMED_OUT, explained
 from queuescaler.queues.redis.replies import expect, malformed, pair
 from queuescaler.scaling.sample import Problem, UnmeasurableError
 
-TIMEOUT = 5.0  # seconds for a whole reading
+TIMEOUT = 5.0  # seconds for which Redis may keep a whole reading waiting
 SENTINEL_TIMEOUT = 1.0  # so that a silent sentinel leaves time for the next
-CONNECTIONS = 32  # per endpoint
+READINGS, CONNECTIONS_PER_READING = 32, 4  # at once, for each endpoint
 _NO_PRIMARY = "No sentinel answered with a primary for masterName."
 
 Client = Redis | RedisCluster
@@ -33,6 +38,29 @@ class Server:
         self._clients: dict[Endpoint, Client] = {}
         self._sentinels = list(endpoint.sentinels)
         self._files: tempfile.TemporaryDirectory[str] | None = None
+        self._readings = asyncio.Semaphore(READINGS)
+        self._timed_out_at = -math.inf  # unless a reading has ended well since
+
+    @asynccontextmanager
+    async def reading(self) -> AsyncIterator[None]:
+        """Waiting behind our other readings is not Redis's fault, unless it has left those with no answer."""
+        asked_at = time.monotonic()
+        async with self._readings:
+            if self._timed_out_at <= asked_at:
+                try:
+                    async with deadline(TIMEOUT) as timeout:
+                        yield
+                    self._timed_out_at = -math.inf
+                    return
+                except TimeoutError:
+                    if not timeout.expired():
+                        raise
+                    self._timed_out_at = time.monotonic()
+                except UnmeasurableError as error:
+                    if str(error) == TIMED_OUT:  # in connecting to a Cluster
+                        self._timed_out_at = time.monotonic()
+                    raise
+        raise UnmeasurableError(Problem.REDIS_UNREACHABLE, TIMED_OUT)
 
     async def primary(self) -> Client:
         """Asks on every call: after a failover, the old primary answers as if nothing had happened."""
@@ -61,7 +89,7 @@ class Server:
     async def _ask(self, sentinel: Endpoint) -> Endpoint | None:
         client = self._client(sentinel)
         with explained("SENTINEL"):
-            async with asyncio.timeout(SENTINEL_TIMEOUT):
+            async with deadline(SENTINEL_TIMEOUT):
                 address = await client.execute_command(
                     "SENTINEL", "GET-MASTER-ADDR-BY-NAME", self._endpoint.master_name
                 )
@@ -86,7 +114,8 @@ class Server:
             "protocol": 2,  # so that an old server gets as far as being told that it is too old
             "driver_info": None,  # or CLIENT SETINFO would be one more command to allow
             "socket_timeout": None,  # the reading as a whole has a deadline
-            "socket_connect_timeout": TIMEOUT / 2,
+            # This one counts our own lateness too. Only a Cluster needs it short, to leave time for another node.
+            "socket_connect_timeout": TIMEOUT / 2 if node.cluster else 10 * TIMEOUT,
         }
         if node.tls:
             options |= {
@@ -105,7 +134,7 @@ class Server:
                 seed.connection_class = connection_class
             return client
         pool = BlockingConnectionPool(
-            max_connections=CONNECTIONS,
+            max_connections=READINGS * CONNECTIONS_PER_READING,
             timeout=None,
             connection_class=connection_class,
             db=node.database,

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from redis import exceptions
 
+from queuescaler.queues.redis.deadline import answered
 from queuescaler.queues.redis.replies import malformed
 from queuescaler.scaling.sample import Problem, UnmeasurableError
 
@@ -47,6 +48,7 @@ def explained(command: str) -> Iterator[None]:
         yield
     except Exception as error:
         raise explain(error, command) from None
+    answered()
 
 
 def explain(error: Exception, command: str) -> ClientError:
