@@ -37,13 +37,19 @@ class PodNames:
 
     def host(self, node: str, first_heard_at: float, others: Iterable[str]) -> bool | None:
         """Whether one of the pods hosts this worker. None if only a newer list can tell."""
+        if _host_in(node) in self.names:  # as is usual. The search below is slow for hundreds of new workers
+            return True
         for pod in (pod for pod in self.names if pod in node):
             if re.search(rf"(?<![^\W_]){re.escape(pod)}(?![^\W_]|-)", node):
                 # A StatefulSet's slow-mail-0 also ends in mail-0. That pod's own worker, if it has one, is the nearer.
-                own = [each for each in others if each.rpartition("@")[2].partition(".")[0] == pod]
+                own = [each for each in others if _host_in(each) == pod]
                 return node in own or not (own and pod.rpartition("-")[2].isdigit() and f"-{pod}" in node)
         self.wanted_since = max(self.wanted_since, first_heard_at)
         return False if self.listed_at > first_heard_at else None
+
+
+def _host_in(node: str) -> str:
+    return node.rpartition("@")[2].partition(".")[0]
 
 
 def never_seen(queue: str) -> Remark:
