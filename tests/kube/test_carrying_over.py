@@ -134,7 +134,7 @@ async def test_celerys_ages_outlive_an_edit(tmp_path, monkeypatch, spec, annotat
     readers = []
     monkeypatch.setenv("KUBECONFIG", kubeconfig_to_nowhere(tmp_path))
     monkeypatch.setattr(
-        "queuescaler.queues.readers.CeleryReader", lambda *given: readers.append(given) or CeleryReader(*given)
+        "queuescaler.queues.readers.CeleryReader", lambda *given, quota: readers.append(given) or CeleryReader(*given)
     )
     cache = new_cache()
     put(1, {}, {})

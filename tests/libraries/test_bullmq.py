@@ -6,8 +6,10 @@ import time
 
 import pytest
 
+from queuescaler.queues.bullmq.events import MOST_BYTES
 from queuescaler.queues.bullmq.limits import ABSENCES
 from queuescaler.queues.bullmq.reader import MAX_ACTIVE_JOBS, BullMqReader
+from queuescaler.queues.quota import Quota
 from queuescaler.resource.bullmq import BullMq
 from queuescaler.scaling.decide import decide
 from queuescaler.scaling.sample import Allowance, Begun, Fleet, Pod, Problem, Removal, Sample, UnmeasurableError
@@ -203,6 +205,33 @@ async def test_large_results_are_rationed_and_their_jobs_still_counted_once(bull
 
     assert spent < 8 * size
     assert (counts(readings[-1]), sum(map(begun, readings))) == ((0, 0, 33, 33), 33)
+
+
+async def test_all_the_queues_share_one_ration_of_results(bullmq, server):
+    names, finish = [f"queue-{number}" for number in range(6)], FINISH.replace("'SECRET'", "'x'.repeat(50_000)")
+    for name in names:
+        bullmq("", name)
+    async with sampling_of(server.url, names) as sampler:
+        await sampler.read()
+        for name in names:
+            bullmq(add(10) + 10 * finish, name)
+        before = server.client.info("stats")["total_net_output_bytes"]
+        reading = await sampler.read()
+
+    assert server.client.info("stats")["total_net_output_bytes"] - before < 2 * MOST_BYTES
+    assert reading.completed == 60
+
+
+async def test_in_a_full_operator_fewer_jobs_are_followed_and_all_are_counted(bullmq, server):
+    quota = Quota(40)
+    bullmq(add(300))
+    async with sampling_of(server.url, quota=quota) as sampler:
+        await sampler.read()
+        bullmq(add(300) + 3 * FINISH)
+        reading = await sampler.read()
+
+        assert (counts(reading), quota._total) == ((597, 0, 600, 3), 40)
+    assert quota._total == 0
 
 
 async def test_a_log_that_was_trimmed_between_readings_loses_no_job(bullmq, sampler, server):

@@ -10,6 +10,7 @@ from kombu import Exchange, Queue, pools
 from redis.asyncio import Redis, RedisCluster
 
 from queuescaler.queues.celery.wire import BYTES_PER_READING
+from queuescaler.queues.quota import Quota
 from queuescaler.queues.reader import PodNames
 from queuescaler.scaling.decision import Trouble
 from queuescaler.scaling.sample import Effect, Problem, UnmeasurableError
@@ -126,6 +127,16 @@ async def test_another_apps_tasks_that_fill_the_window_are_mentioned_and_keep_no
     reading = await broker.reader().read(broker.client)
 
     assert (reading.estimated, reasons(reading)["TasksUnseen"]) == (True, Effect.NONE)
+
+
+async def test_in_a_full_operator_fewer_prefetched_tasks_are_read_and_it_says_so(broker):
+    app = broker.app()
+    send(app, 10)
+    broker.prefetch(app, 10)
+
+    reading = await broker.reader(quota=Quota(4)).read(broker.client)
+
+    assert (reading.waiting, reading.blind, reasons(reading)["TasksUnseen"]) == (4, True, Effect.KEEPS_ONE_POD)
 
 
 async def test_a_subscription_that_never_gets_through_does_not_hold_the_fleet_for_ever(broker, monkeypatch):

@@ -7,6 +7,7 @@ from rq import Retry
 from rq.scheduler import RQScheduler
 from rq.suspension import resume, suspend
 
+from queuescaler.queues.quota import Quota
 from queuescaler.queues.rq import backlog, snapshot
 from tests.libraries.with_rq.steps import FAILS
 
@@ -70,6 +71,24 @@ async def test_a_drawn_load_also_where_the_list_is_longer_than_what_is_followed(
     counted = verdicts(*readings)
     assert 0 < late < len(jobs) == sum(counted)
     assert counted[1] <= late <= counted[1] + counted[2] <= counted[1] + 2
+
+
+async def test_jobs_keep_their_age_when_the_operator_fills_and_fewer_are_followed(app):
+    quota, worker = Quota(12), app.worker()
+    app.watch("default", quota=quota)
+    await app.read()
+    app.enqueue(12)
+    await app.read()
+    app.wait(30)
+    for other in range(3):
+        quota.use(other, 3)
+    readings = [await app.read()]
+    assert quota._total == 12
+    for _ in range(4):
+        worker.do(3)
+        readings.append(await app.read())
+
+    assert verdicts(*readings) == (0, 12, 0)
 
 
 async def test_jobs_that_are_pushed_out_of_sight_keep_their_age(app, monkeypatch):

@@ -1,8 +1,16 @@
 """Streams that come and go."""
 
-import pytest
+from contextlib import AsyncExitStack
+from types import SimpleNamespace
 
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from queuescaler.queues.quota import Quota
+from queuescaler.queues.redis.connections import Connections
 from queuescaler.queues.streams import discovery
+from queuescaler.queues.streams.globs import Glob
 from queuescaler.scaling.decision import Reason
 from queuescaler.scaling.sample import Effect, Fleet, Sample
 from queuescaler.scaling.settings import Settings
@@ -24,6 +32,10 @@ def reasons(reading):
 
 def calls(client):
     return sum(each["calls"] for name, each in client.info("commandstats").items() if name != "cmdstat_info")
+
+
+def scans(server):
+    return server.client.info("commandstats").get("cmdstat_scan", {"calls": 0})["calls"]
 
 
 async def test_the_totals_go_on_while_tenants_come_and_go(server):
@@ -113,17 +125,76 @@ async def test_each_sample_searches_only_so_many_keys_and_no_pod_goes_until_all_
     for name in range(20):
         tenant(server.client, name, 1)
 
-    def scans():
-        return server.client.info("commandstats").get("cmdstat_scan", {"calls": 0})["calls"]
-
     async with sampling(server.url, streams=ORDERS) as sampler:
-        before = scans()
+        before = scans(server)
         first = await sampler.read()
-        cost = scans() - before
+        cost = scans(server) - before
         last = await sampler.read_settled()
 
     assert (cost <= 3, reasons(first)) == (True, {"Discovering": Effect.HOLDS})
     assert (last.waiting, last.epoch != first.epoch) == (20, True)
+
+
+@pytest.mark.parametrize("databases", [1, 4])
+async def test_many_patterns_share_one_search_and_one_budget_for_their_server(server, monkeypatch, databases):
+    clock, connections = SimpleNamespace(now=0, monotonic=lambda: clock.now), Connections()
+    monkeypatch.setattr(discovery, "time", clock)
+    monkeypatch.setattr(discovery, "KEYS_PER_PAGE", 10)
+    monkeypatch.setattr(discovery, "PAGES_PER_SECOND", 1000)
+    for number in range(12):
+        server.client.eval(
+            "redis.call('SELECT', ARGV[2]) for n = 1, 400 do redis.call('SET', 'other:' .. n, 1) end "
+            "redis.call('XGROUP', 'CREATE', ARGV[1] .. ':a', 'workers', 0, 'MKSTREAM')",
+            *(0, number, number % databases),
+        )
+    async with AsyncExitStack() as stack:
+        specs = [{"database": n % databases, "streams": [{"pattern": f"{n}:*"}]} for n in range(12)]
+        samplers = [await stack.enter_async_context(sampling(server.url, None, connections, **each)) for each in specs]
+        for sampler in samplers:
+            await sampler.read()
+        before = scans(server)
+        for _ in range(4):  # in which twelve searches of their own would not get through
+            clock.now += 0.08
+            readings = [await sampler.read() for sampler in samplers]
+        cost = scans(server) - before
+
+    assert cost <= 4 * 80 + discovery.MAX_PAGES
+    assert [[share.stream for share in each.shares[0].reading.shares] for each in readings] == [
+        [f"{number}:a"] for number in range(12)
+    ]
+    assert not any(each.remarks for each in readings)
+
+
+@settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.text("ab*?[]^-\\", min_size=1, max_size=7))
+def test_a_pattern_matches_what_redis_says_it_does(server, pattern):
+    keys = sorted({(one + two + three).encode() for one in "ab*[]^-\\" for two in ["", *"ab]-"] for three in ["", "a"]})
+    server.client.mset(dict.fromkeys(keys, 1))
+
+    assert list(Glob(pattern).among(keys)) == sorted(server.client.keys(pattern))
+
+
+def test_a_pattern_of_many_stars_ends():
+    assert not list(Glob("*a" * 200 + "b").among([b"a" * 1000]))
+
+
+async def test_in_a_full_operator_a_pattern_gives_up_streams_to_a_newcomer_and_says_so(server):
+    for name in range(10):
+        tenant(server.client, name)
+    quota = Quota(10)
+
+    async with sampling(server.url, streams=ORDERS, matches=quota) as first:
+        readings = [await first.read()]
+        async with sampling(server.url, streams=ORDERS, matches=quota) as second:
+            readings += [await second.read(), await first.read()]
+        readings += [await first.read() for _ in range(3)][-1:]
+
+    assert [(len(each.shares[0].reading.shares), *reasons(each)) for each in readings] == [
+        (10,),
+        (5, "TooManyStreams"),
+        (5, "TooManyStreams"),
+        (10,),
+    ]
 
 
 @pytest.mark.slow

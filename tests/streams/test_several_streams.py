@@ -1,5 +1,6 @@
 import pytest
 
+from queuescaler.queues.quota import Quota
 from queuescaler.scaling.sample import Problem, UnmeasurableError
 from tests.support.streams import add, create, failure_of, sampling, take
 
@@ -46,3 +47,16 @@ async def test_a_stream_with_no_group_tells_its_length(server, streams):
     failure = await failure_of(sampling(server.url, streams=streams))
 
     assert (failure.problem, failure.entries) == (Problem.GROUP_MISSING, 7)
+
+
+async def test_in_a_full_operator_fewer_pending_entries_are_listed_and_all_are_counted(server):
+    for stream, entries in (("few", 4), ("many", 300)):
+        create(server.client, stream)
+        add(server.client, entries, stream)
+        take(server.client, entries, stream=stream)
+
+    async with sampling(server.url, streams=[{"name": "few"}, {"name": "many"}], quota=Quota(110)) as sampler:
+        *_, reading = [await sampler.read() for _ in range(2)]
+
+    listed = [sum(held.entries for held in share.reading.held if held.consumer) for share in reading.shares]
+    assert (listed[0], 50 <= listed[1] <= 100, sum(held.entries for held in reading.held)) == (4, True, 304)

@@ -13,7 +13,7 @@ from queuescaler.resource.spec import Redis
 from queuescaler.scaling.sample import UnmeasurableError
 
 
-def sampling(url=None, secrets=None, connections=None, may_sleep=False, **fields):
+def sampling(url=None, secrets=None, connections=None, may_sleep=False, quota=None, matches=None, **fields):
     """A sampler for the `redis` part of a manifest. Every Secret has the keys of `secrets`."""
     redis = Redis.model_validate({"url": url, "streams": [{"name": "jobs"}], "group": "workers"} | fields)
 
@@ -24,7 +24,7 @@ def sampling(url=None, secrets=None, connections=None, may_sleep=False, **fields
         Sampler(
             connections or Connections(),
             partial(resolve, redis, read_secret, None),
-            reader_for(redis, may_sleep=may_sleep),
+            reader_for(redis, may_sleep=may_sleep, quota=quota, matches=matches),
         )
     )
 

@@ -10,8 +10,8 @@ from datetime import UTC, datetime
 from typing import NoReturn, Protocol
 
 from queuescaler.resource.spec import Spec
+from queuescaler.runtime.pacer import Pacer
 from queuescaler.runtime.schedules import Schedules
-from queuescaler.runtime.turnstile import Turnstile
 from queuescaler.scaling.decide import decide
 from queuescaler.scaling.decision import Decision, Estimates
 from queuescaler.scaling.sample import Fleet, Reading, Sample, Unknown, UnmeasurableError
@@ -89,7 +89,7 @@ class Loop:
         learned: State | Estimates,
         *,
         paused_at: int | None = None,
-        turnstile: Turnstile | None = None,
+        pacer: Pacer | None = None,
         on_error: Callable[[Exception], Awaitable[None]] | None = None,
     ) -> None:
         """`learned` is the state of the loop that this one follows, or else what a status remembers of it."""
@@ -101,7 +101,7 @@ class Loop:
         self._spec, self._queue, self._workload = spec, queue, workload
         self._settings = settings_for(spec, paused_at)
         self._schedules = Schedules(spec.schedules)
-        self._turnstile = turnstile or Turnstile()
+        self._pacer = pacer or Pacer()
         self._on_error = on_error
         self._last_failure = ""
         self.turned_at = time.monotonic()
@@ -122,13 +122,13 @@ class Loop:
 
     async def _turn(self, due: float) -> None:
         queue: Reading | Unknown
-        await self._turnstile.wait()
+        await self._pacer.start()
         try:
             queue = await self._queue.read()
         except UnmeasurableError as error:
             queue = Unknown(error.problem, str(error), error.entries)
         read_at = time.monotonic()
-        await self._turnstile.wait()
+        await self._pacer.finish()
         sample = Sample(read_at, queue, await self._workload.observe(queue), time.time() - time.monotonic())
         if (floor := self._schedules.floor(datetime.now(UTC))) != self._settings.scheduled:
             self._settings = replace(self._settings, scheduled=floor)

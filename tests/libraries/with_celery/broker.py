@@ -32,9 +32,9 @@ class Broker:
         self.stack.callback(app.close)
         return app
 
-    def reader(self, *queues, pods=None, waited=(), **options):
+    def reader(self, *queues, pods=None, waited=(), quota=None, **options):
         options["queues"] = [{"name": name} for name in queues or ["celery"]]
-        reader = CeleryReader(Options.model_validate(options), pods, dict(waited))
+        reader = CeleryReader(Options.model_validate(options), pods, dict(waited), quota)
         self.stack.push_async_callback(reader.aclose)
         return reader
 

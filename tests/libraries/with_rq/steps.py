@@ -82,8 +82,10 @@ class App:
         yield
         self._skew = 0
 
-    def watch(self, *names, pods=None, **options):
-        self.reader = RqReader(Rq.model_validate({"queues": [{"name": name} for name in names], **options}), pods)
+    def watch(self, *names, pods=None, quota=None, **options):
+        self.reader = RqReader(
+            Rq.model_validate({"queues": [{"name": name} for name in names], **options}), pods, quota
+        )
 
     async def read(self):
         return await self.reader.read(self.reading_client)

@@ -15,9 +15,10 @@ from queuescaler.kube.client.resources import QUEUESCALERS, Object
 from queuescaler.kube.reconcile.context import OperatorContext
 from queuescaler.kube.reconcile.queuescaler import QueueScaler
 from queuescaler.kube.reconcile.secrets import Secrets
-from queuescaler.kube.reconcile.status_writer import StatusWriter
+from queuescaler.kube.reconcile.status_writer import AT_ONCE, StatusWriter
 from queuescaler.kube.reconcile.waking import wake
 from queuescaler.kube.reconcile.workload import ClusterWorkload
+from queuescaler.queues.quota import Quota
 from queuescaler.queues.reader import PodNames
 from queuescaler.queues.readers import reader_for
 from queuescaler.queues.redis.connections import Connections
@@ -26,14 +27,16 @@ from queuescaler.queues.sampler import Sampler
 from queuescaler.resource.spec import PAUSE_ANNOTATION
 from queuescaler.resource.status import Status
 from queuescaler.runtime.loop import ActionError, Loop
+from queuescaler.runtime.pacer import Pacer
 from queuescaler.runtime.reporting import Key, Verdict, ages_from, learned_from, out_of_action
-from queuescaler.runtime.turnstile import Turnstile
 from queuescaler.scaling.decision import Estimates
 from queuescaler.scaling.report.account import Account
 from queuescaler.scaling.state import State
 
 STALLED_AFTER = 600.0  # seconds; on a slow API server, a healthy turn can queue for minutes to write its status
 MAX_GENERATED_PREFIX = 58  # Kubernetes cuts the rest off a pod's name
+# What the default memory limit carries. A higher maxQueueScalers raises each in proportion.
+QUEUESCALERS_CARRIED, QUEUES, MATCHED_STREAMS, FOLLOWED_JOBS = 1000, 3000, 5000, 50_000
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +46,11 @@ class _Source(NamedTuple):
 
     sampler: Sampler
     pod_names: PodNames
+
+
+class _Refused(NamedTuple):
+    generation: int
+    queues: int
 
 
 @dataclass
@@ -60,11 +68,14 @@ class _Running:
 
 class Controller:
     def __init__(self, context: OperatorContext, most: int) -> None:
-        self._most = most
-        self._refused: dict[Key, None] = {}  # in the order in which they will be let in
+        scale = max(1, most / QUEUESCALERS_CARRIED)
+        self._most, self._most_queues, self._queues = most, int(scale * QUEUES), 0
+        self._streams, self._jobs = Quota(int(scale * MATCHED_STREAMS)), Quota(int(scale * FOLLOWED_JOBS))
+        self._refused: dict[Key, _Refused] = {}  # in the order in which they will be let in
         self._context, self._store = context, context.cache[QUEUESCALERS]
-        self._connections, self._turnstile = Connections(), Turnstile()
+        self._connections, self._pacer = Connections(), Pacer()
         self._running: dict[Key, _Running] = {}
+        self._refusing = asyncio.Semaphore(AT_ONCE)  # since a writer holds the whole status that it replaces
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def run(self) -> None:
@@ -78,6 +89,7 @@ class Controller:
             self._store.on_change = lambda key: None
             self._running.clear()
             self._refused.clear()
+            self._queues = 0
             for task in self._tasks:
                 task.cancel()
             await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -93,6 +105,7 @@ class Controller:
             return
         if old:
             self._running.pop(key).task.cancel()
+            self._queues -= _queues_of(old.scaler)
         try:
             scaler = QueueScaler.parse(found) if found else None
         except ValidationError as error:
@@ -101,30 +114,40 @@ class Controller:
         if old and (scaler is None or (scaler.uid, scaler.target) != (old.scaler.uid, old.scaler.target)):
             self._context.latest.pop(key, None)
             self._spawn(self._let_go(old.scaler))
-        if scaler and found and len(self._running) < self._most:
+        if scaler and found and self._has_room(_queues_of(scaler)):
             self._refused.pop(key, None)
             source = old.source if old and _same_source(old.scaler, scaler) else self._source(scaler, found)
             self._start(scaler, source, _carried_over(scaler, old, found))
-        elif scaler and key not in self._refused:
-            self._refused[key] = None
-            self._spawn(self._refuse(scaler))
         elif not scaler:
             self._refused.pop(key, None)
-            if old and self._refused:
-                self._reconcile(next(iter(self._refused)))
+        elif self._refused.get(key) != (refused := _Refused(scaler.generation, _queues_of(scaler))):
+            self._refused[key] = refused
+            self._spawn(self._refuse(scaler))
+        for other, waiting in list(self._refused.items()) if old else ():
+            if self._has_room(waiting.queues):
+                self._reconcile(other)
+
+    def _has_room(self, queues: int) -> bool:
+        return len(self._running) < self._most and self._queues + queues <= self._most_queues
 
     def _created(self, key: Key) -> str:
         return str((self._store.get(key) or {})["metadata"]["creationTimestamp"])
 
     async def _refuse(self, scaler: QueueScaler) -> None:
         message = f"This operator already serves {self._most} QueueScalers, its maxQueueScalers."
+        if len(self._running) < self._most:
+            message = (
+                f"This one's {_queues_of(scaler)} queues would take the operator past {self._most_queues} in all, "
+                "which is what its maxQueueScalers allows."
+            )
         status = out_of_action(
             Verdict(False, "TooManyQueueScalers", message), Status(), datetime.now(UTC), scaler.generation
         )
         try:
-            await StatusWriter(self._context.api, self._store, self._context.limiter, scaler).write(
-                status, self._context.limiter.other_news
-            )
+            async with self._refusing:
+                if scaler.key in self._refused:
+                    writer = StatusWriter(self._context.api, self._store, self._context.limiter, scaler)
+                    await writer.write(status, self._context.limiter.other_news)
         except ActionError as error:
             log.warning("%s: %s", scaler.key, error)
 
@@ -134,7 +157,14 @@ class Controller:
         pod_names = PodNames(f"{scaler.spec.scale_target_ref.name}-"[:MAX_GENERATED_PREFIX])
         status = latest.status if latest else Status.model_validate(found["status"])
         waited = ages_from(status, scaler.spec, datetime.now(UTC))
-        reader = reader_for(redis, may_sleep=not scaler.spec.min_replicas, pods=pod_names, waited=waited)
+        reader = reader_for(
+            redis,
+            may_sleep=not scaler.spec.min_replicas,
+            pods=pod_names,
+            waited=waited,
+            quota=self._jobs,
+            matches=self._streams,
+        )
         return _Source(Sampler(self._connections, locate, reader), pod_names)
 
     def _start(self, scaler: QueueScaler, source: _Source, learned: State | Estimates) -> None:
@@ -146,7 +176,7 @@ class Controller:
             workload,
             learned,
             paused_at=scaler.paused_at,
-            turnstile=self._turnstile,
+            pacer=self._pacer,
             on_error=partial(self._on_error, workload),
         )
 
@@ -160,6 +190,7 @@ class Controller:
                 if successor is None or successor.source is not source:
                     await source.sampler.aclose()
 
+        self._queues += _queues_of(scaler)
         self._running[scaler.key] = _Running(scaler, loop, source, self._spawn(run()))
 
     async def _on_error(self, workload: ClusterWorkload, error: Exception) -> None:
@@ -180,6 +211,11 @@ class Controller:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
+
+
+def _queues_of(scaler: QueueScaler) -> int:
+    redis = scaler.spec.redis
+    return len(redis.library.names if redis.library else redis.groups())
 
 
 def _same_source(before: QueueScaler, after: QueueScaler) -> bool:

@@ -10,9 +10,9 @@ from queuescaler.queues.bullmq.keys import Command, Keys, number
 from queuescaler.queues.redis.replies import expect, malformed, pair
 
 COMMAND = "XREVRANGE"
-BYTES_PER_SECOND, MOST_BYTES = 250_000, 1_000_000  # in the long run, and in one reading
+BYTES_PER_SECOND, MOST_BYTES = 250_000, 1_000_000  # of all a reader's queues: in the long run, and in one reading
 ENTRY_BYTES = 200  # charged beyond its values, which limits a reading to about 4,000 entries
-LARGEST_PAGE = 128  # entries, whose size shows only once they have come
+LARGEST_PAGE = 32  # entries, whose size shows only once they have come
 RETRY_SECONDS = 60.0  # after a refusal
 
 
@@ -38,11 +38,14 @@ class Events(NamedTuple):
 class EventLog:
     def __init__(self) -> None:
         self.refused = False
+        self.part = 1.0  # of the ration
         self._credit, self._time, self._retry_at = float(MOST_BYTES), -math.inf, -math.inf
 
     def newest(self, now: float, cursor: bytes | None) -> Command | None:
         """To be sent with the counts, so that the log is cut at the same instant. None while it must be left alone."""
-        self._credit = min(MOST_BYTES, self._credit + BYTES_PER_SECOND * max(0, now - self._time))
+        self._credit = min(
+            self.part * MOST_BYTES, self._credit + self.part * BYTES_PER_SECOND * max(0, now - self._time)
+        )
         self._time = now
         if self._credit <= 0 or now < self._retry_at <= now + RETRY_SECONDS:
             return None

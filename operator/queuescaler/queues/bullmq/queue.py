@@ -19,8 +19,8 @@ from queuescaler.scaling.sample import Allowance, Begun, Effect, Problem, Readin
 class Queue:
     _totals: Totals  # from the first reading on
 
-    def __init__(self, prefix: str, name: str, most_jobs: int) -> None:
-        self.name, self._start, self._most = name, f"{prefix}:{name}:", max(1, most_jobs)
+    def __init__(self, prefix: str, name: str) -> None:
+        self.name, self._start = name, f"{prefix}:{name}:"
         self._epoch = 0
         self.start_over()
 
@@ -28,31 +28,40 @@ class Queue:
         self._last: Snapshot | None = None
         self._log, self._limits, self._waiting = EventLog(), Limits(), Waiting(0.0)
         self._starts: dict[bytes, Start] = {}
+        self.traffic = 1  # the jobs that the last reading had to do with, and never 0
 
-    async def read(self, client: Client) -> Reading:
+    @property
+    def followed(self) -> int:
+        return self._waiting.followed + len(self._starts) + len(self._last.next_delayed if self._last else ())
+
+    async def read(self, client: Client, most: int, arrivals: int, part: float) -> Reading:
+        """It reads `most` jobs of each state, and has that `part` of the log's bytes and of the `arrivals` to keep."""
+        self._log.part = part
         keys, last, waiting = Keys(client, self._start), self._last, self._waiting
-        snapshot = await take(keys, self._most, self._log, last)
+        snapshot = await take(keys, most, self._log, last)
         if not snapshot.exists:
             raise UnmeasurableError(Problem.STREAM_MISSING, self._missing())
         resumed = bool(last and last.paused)
         if last and (snapshot.added < last.added or snapshot.paused != last.paused):
             last, waiting = None, Waiting(snapshot.now if resumed else 0.0)
         far, delayed = await far_back(keys, snapshot), DelayedJobs()
-        jobs = await look_up(keys, waiting.strangers(snapshot, far) | self._telling(last, snapshot))
-        earliest = last.now if last and last.active <= self._most else 0.0
+        jobs = await look_up(keys, waiting.strangers(snapshot, far) | self._telling(last, snapshot, most))
+        earliest = last.now if last and last.active <= len(last.oldest_active) else 0.0
         held, starts = await held_jobs(keys, snapshot, self._starts, snapshot.events, earliest)
         if snapshot.delayed and not snapshot.paused:
             delayed = await read_delayed(client, f"{self._start}delayed", snapshot.now, SCORES_PER_SECOND)
 
         # Nothing is noted until all is read, so that the next reading makes up for one that fails.
-        self._last, self._waiting, self._starts = snapshot, waiting, starts
+        self._last = snapshot._replace(events=snapshot.events._replace(entries=()))
+        self._waiting, self._starts = waiting, starts
         if not last:
             self._totals, self._epoch = Totals(snapshot, resumed=resumed), self._epoch + 1
         self._totals.note(snapshot, jobs.values(), logged=snapshot.has_log and not self._log.refused)
         change = self._totals.add(last, snapshot, jobs, waiting.head) if last else Change()
-        begun = waiting.follow(last, snapshot, far, jobs, change.starts)
+        begun = waiting.follow(last, snapshot, far, jobs, change.starts, keep=int(arrivals * part))
         if snapshot.has_put_off:  # those that left the line may not have been begun
             begun, change = (), change._replace(doubtful=change.doubtful + change.starts)
+        self.traffic = 1 + change.starts + min(snapshot.waiting, arrivals)
         allowance = self._limits.allowance(last or snapshot, snapshot, change.starts)
         return Reading(
             waiting=snapshot.waiting,
@@ -72,10 +81,10 @@ class Queue:
             blind=(snapshot.has_groups or snapshot.has_put_off) and not snapshot.paused,
         )
 
-    def _telling(self, last: Snapshot | None, snapshot: Snapshot) -> set[bytes]:
+    def _telling(self, last: Snapshot | None, snapshot: Snapshot, most: int) -> set[bytes]:
         """Jobs that show what the log doesn't: why one was put back, or with no log, how jobs are added here."""
         if snapshot.events.whole:
-            return {job for job, _ in islice(put_back(last, snapshot), self._most)} if last else set()
+            return {job for job, _ in islice(put_back(last, snapshot), most)} if last else set()
         ended = (job for job, _ in (*snapshot.completed.newest, *snapshot.failed.newest))
         delayed = newly_delayed(last, snapshot) if last else islice(snapshot.next_delayed, 1)
         return {*snapshot.oldest_active[-1:], *delayed, *ended}

@@ -14,7 +14,6 @@ from queuescaler.queues.bullmq.snapshot import Snapshot, scored
 from queuescaler.queues.delayed import GRACE_SECONDS
 from queuescaler.scaling.sample import Begun
 
-MAX_ARRIVALS = 5000  # that are remembered. Other jobs are looked up as they near the head.
 MAX_PRIORITIES = 8  # that are looked for behind the head: the lowest, and the rest from the highest down
 SCORES_PER_PRIORITY = 2**32  # the low bits number the jobs in order of arrival
 MAX_EVEN_SECONDS = 10.0  # between readings, for starts that were not logged to be taken as evenly spread
@@ -45,15 +44,26 @@ class Waiting:
         self._all_seen_at = 0.0  # a job that we don't know of arrived after this
         self._skew = 0.0  # by which the latest producer's clock is ahead
 
+    @property
+    def followed(self) -> int:
+        return len(self._arrivals)
+
     def strangers(self, snapshot: Snapshot, far: list[bytes]) -> set[bytes]:
         """The jobs to look up."""
         logged = {each.job for each in snapshot.events.entries if each.name == b"waiting" and not each.previous}
         return {*_head(snapshot), *far} - self._arrivals.keys() - logged | {*_latest(snapshot)}
 
     def follow(
-        self, last: Snapshot | None, snapshot: Snapshot, far: list[bytes], jobs: Mapping[bytes, Job], starts: int
+        self,
+        last: Snapshot | None,
+        snapshot: Snapshot,
+        far: list[bytes],
+        jobs: Mapping[bytes, Job],
+        starts: int,
+        *,
+        keep: int,
     ) -> tuple[Begun, ...]:
-        """Gives the waits of the `starts` jobs that were begun since the last snapshot."""
+        """Gives the waits of the `starts` jobs that were begun since the last snapshot. Remembers `keep` jobs."""
         head, was = _head(snapshot), self.line
         self._learn_skew(last, snapshot, jobs)
         waits = list(self._logged(snapshot))
@@ -69,7 +79,7 @@ class Waiting:
         if last:
             counts.update(self._unfollowed(last, snapshot, starts, counts.total(), was))
         self.head = head
-        self._forget(snapshot, {*head, *far})
+        self._forget(snapshot, {*head, *far}, keep)
         return tuple(Begun(messages, *wait) for wait, messages in counts.items())
 
     def _logged(self, snapshot: Snapshot) -> Iterator[Wait]:
@@ -145,13 +155,13 @@ class Waiting:
             elif ready and last and snapshot.added > last.added and job_id not in self._arrivals:
                 self._skew = ready - min(snapshot.now, max(last.now, ready))
 
-    def _forget(self, snapshot: Snapshot, seen: set[bytes]) -> None:
+    def _forget(self, snapshot: Snapshot, seen: set[bytes], keep: int) -> None:
         if len(self.head) >= snapshot.waiting:
             self._all_seen_at, due = snapshot.now, snapshot.now - GRACE_SECONDS
             self._arrivals = {job: each for job, each in self._arrivals.items() if job in seen or each.time > due}
         unseen = [job for job in self._arrivals if job not in seen]
-        for job in unseen[:-MAX_ARRIVALS]:
-            del self._arrivals[job]
+        if dropped := set(unseen[: max(0, len(self._arrivals) - keep)]):  # a new dict, since one never shrinks
+            self._arrivals = {job: each for job, each in self._arrivals.items() if job not in dropped}
 
 
 def _head(snapshot: Snapshot) -> list[bytes]:

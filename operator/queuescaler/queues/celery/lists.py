@@ -12,7 +12,7 @@ from queuescaler.queues.redis.pipeline import Command
 from queuescaler.queues.redis.replies import expect
 
 FIRST_BATCH = 8  # messages
-MAX_ETAS = 10_000  # to remember; any more count as waiting
+MAX_ETAS = 10_000  # that a reader's lists remember together; any more count as waiting
 MAX_STRETCHES = 16
 
 
@@ -22,6 +22,7 @@ class TaskList:
         self._positions = range(0)  # from the tail to the head
         self._head = self.tail = b""  # tags
         self.etas: dict[int, float] = {}
+        self.room = MAX_ETAS  # for ETAs
         self.unread: list[range] = []
         self._delayed_share = 0.0  # of the last batch, which stands for those that are unread
         self._peek, self.size = FIRST_BATCH, 0.0  # messages to read at the head, and the bytes of each
@@ -35,7 +36,11 @@ class TaskList:
 
     @property
     def is_estimate(self) -> bool:
-        return bool(self.unread) or len(self.etas) >= MAX_ETAS
+        return bool(self.unread) or len(self.etas) >= max(1, self.room)
+
+    def make_room(self, room: int, lists: int) -> None:
+        """That many lists share it."""
+        self.room = min(MAX_ETAS, room) // max(1, lists)
 
     def commands(self, sharers: int) -> list[Command]:
         count = self._wire.allows(self._peek, self.size, sharers)
@@ -103,6 +108,6 @@ class TaskList:
         found = zip(reversed(stretch), messages, strict=False)
         etas = {at: eta for at, text in found if b'"eta": null' not in text and (eta := message_of(text).eta)}
         self._delayed_share = sum(eta > now for eta in etas.values()) / len(messages)
-        self.etas |= dict(list(etas.items())[: MAX_ETAS - len(self.etas)])
-        if etas and len(stretch) > len(messages) and len(self.etas) < MAX_ETAS:
+        self.etas |= dict(list(etas.items())[: max(0, self.room - len(self.etas))])
+        if etas and len(stretch) > len(messages) and len(self.etas) < self.room:
             self.unread.append(stretch[: -len(messages)])

@@ -25,6 +25,7 @@ from queuescaler.queues.celery.tasks import Tasks, count
 from queuescaler.queues.celery.unacked import Unacked
 from queuescaler.queues.celery.wire import LARGE, Wire
 from queuescaler.queues.celery.workers import Workers
+from queuescaler.queues.quota import Quota
 from queuescaler.queues.reader import PodNames, never_seen
 from queuescaler.queues.redis.connections import Client
 from queuescaler.queues.redis.replies import expect, pair
@@ -41,7 +42,14 @@ SAMPLED_NODES = 32  # of a list, for its size. Each is a large message, or up to
 
 
 class CeleryReader:
-    def __init__(self, options: Celery, pods: PodNames | None = None, waited: Mapping[str, float] = {}) -> None:
+    def __init__(
+        self,
+        options: Celery,
+        pods: PodNames | None = None,
+        waited: Mapping[str, float] = {},
+        quota: Quota | None = None,
+    ) -> None:
+        self._quota = (quota or Quota()).join(self)
         self._names, self._keys, self._waited, self._wire = options.names, Keys(options), waited, Wire()
         self._workers, self._acks = Workers(options.worker_names, pods), Acks(late=options.acks_late)
         self._subscription: Subscription | None = None
@@ -65,6 +73,7 @@ class CeleryReader:
         self._epoch, self._started = self._epoch + 1, 0
 
     async def aclose(self) -> None:
+        self._quota.leave(self)
         subscription, self._subscription = self._subscription, None
         if subscription:
             await subscription.leave(self._workers.hear)
@@ -140,10 +149,13 @@ class CeleryReader:
         sizes = await wire.sizes([("MEMORY USAGE", each.key, "SAMPLES", SAMPLED_NODES) for each in filled])
         for (each, length), size in zip(filled.items(), sizes, strict=True):
             each.size = size / length
+        room, with_etas = self._quota.room(self), sum(bool(each.etas) for each in lists)
+        for each in filled:
+            each.make_room(room, with_etas + (not each.etas))
         entries_first = unacked.guessed or self._tasks.time == -math.inf  # or large messages would leave them no turn
         to_read = [each for each in filled if each.size <= LARGE or not entries_first]
         asked = [[("LLEN", each.key), *(each.commands(2 * len(filled)) if each in to_read else ())] for each in lists]
-        clock, index, *replies = await wire.send(("TIME",), unacked.command, *chain(*asked))
+        clock, index, *replies = await wire.send(("TIME",), unacked.command(room), *chain(*asked))
         seconds, microseconds = (expect(part, int) for part in pair(clock))
         redis_time, now, rest = seconds + microseconds / 1e6, time.monotonic(), iter(replies)
         for each, some in zip(lists, asked, strict=True):
@@ -155,6 +167,7 @@ class CeleryReader:
                 put_back |= dict.fromkeys(map(tag_of, await each.read(-len(gone), len(gone))), each.key)
             await each.scan(redis_time)
         self._tasks.follow(unacked, put_back, now, redis_time)
+        self._quota.use(self, len(unacked.entries) + sum(len(each.etas) for each in lists))
         return redis_time
 
     async def _missing(self) -> list[Remark]:

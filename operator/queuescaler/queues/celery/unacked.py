@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from queuescaler.queues.celery.formats import Keys, message_of
 from queuescaler.queues.celery.wire import MAX_BATCH, Wire
+from queuescaler.queues.redis.pipeline import Command
 from queuescaler.queues.redis.replies import expect, malformed
 
 WINDOW = 4096  # the newest entries; older ones are not looked at
@@ -26,15 +27,19 @@ class Unacked:
         self._keys, self._queues, self._wire = keys, queues, wire
         self._routes: dict[tuple[str, str], str | None] = {}
         self._examples = [Entry(None, "", None, 0)]  # the last that were read
-        self.command = ("ZRANGE", keys.unacked_index, -WINDOW, -1, "WITHSCORES")
+        self._window = WINDOW
         self.entries: dict[bytes, Entry] = {}  # by tag, oldest first
         self.guessed: list[bytes] = []
         self.horizon = -math.inf  # entries that were received before this are unseen
 
+    def command(self, room: int) -> Command:
+        self._window = max(1, min(WINDOW, room))
+        return "ZRANGE", self._keys.unacked_index, -self._window, -1, "WITHSCORES"
+
     async def follow(self, reply: object) -> None:
         """Takes the reply to `command`. Each entry is read once, and those beyond the budget are taken to be alike."""
         received, guessed = _scores(reply), set(self.guessed)
-        self.horizon = min(received.values()) if len(received) >= WINDOW else -math.inf
+        self.horizon = min(received.values()) if len(received) >= self._window else -math.inf
         unread = [tag for tag in received if tag in guessed or tag not in self.entries]
         tags = _some(unread, MAX_BATCH)
         size = max(await self._wire.sizes([("HSTRLEN", self._keys.unacked, tag) for tag in tags]), default=0)

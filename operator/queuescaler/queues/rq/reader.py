@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from queuescaler.queues.delayed import read_delayed
+from queuescaler.queues.quota import Quota
 from queuescaler.queues.reader import PodNames, never_seen
 from queuescaler.queues.redis.connections import Client
 from queuescaler.queues.redis.errors import explained
@@ -38,9 +39,10 @@ _TOO_MANY_WORKERS = Remark(
 class RqReader:
     improving = False
 
-    def __init__(self, rq: Rq, pods: PodNames | None = None) -> None:
+    def __init__(self, rq: Rq, pods: PodNames | None = None, quota: Quota | None = None) -> None:
         self._prefix, self._names, self._deaf = rq.key_prefix, rq.names, DeafPods(pods)
         self._epoch, self._never_seen = -1, set(rq.names)
+        self._quota = (quota or Quota()).join(self)
         self.start_over()
 
     def start_over(self) -> None:
@@ -56,7 +58,7 @@ class RqReader:
         self._unmoved_since: dict[str, float] = {}  # jobs have been overdue since then, with a scheduler there
 
     async def aclose(self) -> None:
-        pass
+        self._quota.leave(self)
 
     async def read(self, client: Client) -> Reading:
         last, (snapshot, leases) = self._last, await self._look(client)
@@ -81,6 +83,7 @@ class RqReader:
         # Nothing is changed before here, so a reading that fails half way loses no count.
         self._last, self._ended, self._backlogs = snapshot, ended, backlogs
         self._running, self._abandoned = jobs, abandoned
+        self._quota.use(self, len(jobs) + sum(len(each.head) + len(each.due) for each in backlogs.values()))
         self._note_what_is_left_out(snapshot)
         self._never_seen -= {name for name, queue in snapshot.queues.items() if queue.has_keys or ended.jobs[name]}
         shares = [Share(name, "", self._reading(name, snapshot, upcoming.get(name, ()))) for name in self._names]
@@ -93,7 +96,7 @@ class RqReader:
         seconds, microseconds = map(count, pair(reply))
         now, keys = seconds + microseconds / 1e6, self._known_workers()
         for _ in range(2):
-            snapshot = await take(client, self._prefix, self._names, keys, now, self._last)
+            snapshot = await take(client, self._prefix, self._names, keys, now, self._last, self._quota.room(self))
             leases = await running.read_leases(client, self._prefix, snapshot)
             holders = (lease.holder for lease in leases.values() if lease.holder)
             if not (new := {*snapshot.registered, *holders}.difference(keys)):

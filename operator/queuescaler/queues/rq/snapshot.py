@@ -11,6 +11,7 @@ from queuescaler.queues.rq.commands import count, fields, members, scored, send,
 
 MAX_WORKERS = 1000  # to read, and also the running jobs to list for each queue
 HEAD = 500  # waiting jobs that are followed by their ids, and as many overdue ones
+ALL_HEADS = 2000  # of a reader's queues together
 KEPT_FOR_SECONDS = 10.0  # a result that expires sooner may be swept before the next look
 
 _COUNTERS = ("successful_job_count", "failed_job_count")
@@ -65,13 +66,23 @@ class Snapshot(NamedTuple):
 
 
 async def take(
-    client: Client, prefix: str, names: Sequence[str], worker_keys: Sequence[bytes], now: float, last: Snapshot | None
+    client: Client,
+    prefix: str,
+    names: Sequence[str],
+    worker_keys: Sequence[bytes],
+    now: float,
+    last: Snapshot | None,
+    room: int,
 ) -> Snapshot:
-    """Keys are read against a job's direction of travel, so one that moves meanwhile is never counted twice."""
+    """Keys are read against a job's direction of travel, so one that moves meanwhile is never counted twice.
+
+    The queues share `room` for the waiting jobs that are followed by their ids.
+    """
+    head = max(1, min(HEAD, min(room, ALL_HEADS) // len(names)))
     before, known = (min(last.now, now), last.workers) if last else (-math.inf, {})
     commands: list[Command] = [("HMGET", key, *_WORKER_FIELDS) for key in worker_keys]
     for name in names:
-        commands += _commands_for(prefix, name, now, before)
+        commands += _commands_for(prefix, name, now, before, head)
     commands += [("EXISTS", f"{prefix}:{key}") for key in ("suspended", "queues", "workers")]
     replies = await send(client, commands)
 
@@ -89,7 +100,7 @@ async def take(
     return Snapshot(now, before, workers, queues, suspended, has_keys, listed, len(registered) > MAX_WORKERS)
 
 
-def _commands_for(prefix: str, name: str, now: float, before: float) -> list[Command]:
+def _commands_for(prefix: str, name: str, now: float, before: float, head: int) -> list[Command]:
     started, scheduled = f"{prefix}:wip:{name}", f"{prefix}:scheduled:{name}"
     return [
         *(
@@ -100,9 +111,9 @@ def _commands_for(prefix: str, name: str, now: float, before: float) -> list[Com
         ("ZCOUNT", started, "-inf", "+inf"),
         ("ZRANGE", started, -MAX_WORKERS, -1, "WITHSCORES"),
         ("LLEN", f"{prefix}:queue:{name}"),
-        ("LRANGE", f"{prefix}:queue:{name}", 0, HEAD - 1),
+        ("LRANGE", f"{prefix}:queue:{name}", 0, head - 1),
         ("ZCOUNT", scheduled, "-inf", now - GRACE_SECONDS),
-        ("ZRANGE", scheduled, "-inf", now - GRACE_SECONDS, "BYSCORE", "LIMIT", 0, HEAD, "WITHSCORES"),
+        ("ZRANGE", scheduled, "-inf", now - GRACE_SECONDS, "BYSCORE", "LIMIT", 0, head, "WITHSCORES"),
         ("ZCOUNT", scheduled, "-inf", "+inf"),
         ("EXISTS", f"{prefix}:scheduler-lock:{name}"),
         ("SRANDMEMBER", f"{prefix}:workers:{name}", MAX_WORKERS + 1),  # all of them, unless there are more

@@ -3,7 +3,7 @@
 from queuescaler.queues.redis.connections import Client
 from queuescaler.queues.streams.deliveries import Deliveries, Gap, Holdings
 from queuescaler.queues.streams.ids import LAST_ID, EntryId
-from queuescaler.queues.streams.snapshot import PENDING_PAGE, Snapshot, pending_after
+from queuescaler.queues.streams.snapshot import Snapshot, pending_after
 from queuescaler.scaling.sample import Held
 
 UNLISTED = ""  # the consumer of entries that were counted but not read
@@ -15,10 +15,10 @@ class Holders:
         self._recent_from: EntryId | None = None
         self._deliveries = Deliveries()
 
-    async def read(self, client: Client, snapshot: Snapshot) -> Holdings:
+    async def read(self, client: Client, snapshot: Snapshot, page: int) -> Holdings:
         oldest = snapshot.oldest_pending
         unlisted = snapshot.in_flight - len(oldest)
-        if unlisted <= 0 or len(oldest) < PENDING_PAGE:  # a short page is whole, even if the count has moved on
+        if unlisted <= 0 or len(oldest) < page:  # a short page is whole, even if the count has moved on
             self._recent_from = None
             return self._deliveries.update(snapshot.now, oldest)
 
@@ -26,10 +26,10 @@ class Holders:
         # newest if these fill a page, and else like the oldest.
         self._recent_from = min(self._recent_from or snapshot.cursor, snapshot.cursor)
         start = max(self._recent_from, oldest[-1].entry)
-        recent = (await pending_after(client, self._stream, self._group, start))[:unlisted]
+        recent = (await pending_after(client, self._stream, self._group, start, page))[:unlisted]
         unlisted -= len(recent)
         like, gaps = oldest[-1], [Gap(oldest[-1].entry, start, unlisted)]
-        if len(recent) == PENDING_PAGE:
+        if len(recent) == page:
             like, self._recent_from = recent[0], snapshot.cursor
             gaps.append(Gap(recent[-1].entry, LAST_ID, 0))  # how many lie on which side of the page is not known
         holdings = self._deliveries.update(snapshot.now, [*oldest, *recent], gaps)

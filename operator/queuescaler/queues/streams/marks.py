@@ -6,7 +6,7 @@ from typing import NamedTuple
 from queuescaler.queues.streams.ids import EntryId
 from queuescaler.queues.streams.snapshot import Snapshot
 
-MOST_MARKS = 512
+LEAST_MARKS, MOST_MARKS = 16, 512
 SPACING = 100  # entries between the marks that a scan leaves
 
 
@@ -28,13 +28,16 @@ class Marks:
     def __init__(self) -> None:
         self._marks: list[Mark] = []
 
-    def note(self, snapshot: Snapshot) -> None:
+    def __len__(self) -> int:
+        return len(self._marks)
+
+    def note(self, snapshot: Snapshot, room: int) -> None:
         """Every sample leaves a mark at the stream's end, so a backlog that builds in sight needs no scan."""
         marks = self._marks
         if not marks or marks[-1].entry < snapshot.last_generated:
             marks.append(Mark(snapshot.last_generated, snapshot.added))
         del marks[: max(0, self._first_above(snapshot.cursor) - 1)]
-        if len(marks) > MOST_MARKS:
+        if len(marks) > min(MOST_MARKS, LEAST_MARKS + room):
             del marks[1:-1:2]
 
     def bracket(self, snapshot: Snapshot) -> Bracket:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from queuescaler.queues.redis.connections import Client
+from queuescaler.queues.redis.connections import CONNECTIONS_PER_READING, Client
 from queuescaler.queues.redis.errors import explained
 from queuescaler.queues.streams.discovery import Discovery
 from queuescaler.queues.streams.named import usual_delayed_key
@@ -15,7 +15,6 @@ from queuescaler.queues.total import total_of
 from queuescaler.resource.queues import MAX_MATCHES, Stream
 from queuescaler.scaling.sample import Effect, Problem, Reading, Remark, Share, UnmeasurableError
 
-AT_ONCE = 16  # streams that are read in full
 SLOW_PASS_SECONDS = 10.0
 
 
@@ -32,7 +31,7 @@ class MatchingStreams:
     def __init__(
         self, stream: Stream, part: float, is_taken: Callable[[str], bool], room: Callable[[], int], *, may_sleep: bool
     ) -> None:
-        """`is_taken` says that the spec has a stream elsewhere, and `room` how many more may be followed."""
+        """`is_taken` says that the spec has a stream elsewhere, and `room` how many more may be followed, or fewer."""
         self._pattern, self._group, self._is_taken, self._room = stream.label, stream.group or "", is_taken, room
         self._discovery = Discovery(self._pattern, part)
         library = "streaq" if self._pattern.startswith("streaq:") else usual_delayed_key(self._pattern, self._group)[1]
@@ -44,6 +43,10 @@ class MatchingStreams:
     def improving(self) -> bool:
         return not self._discovery.passes
 
+    @property
+    def wanted(self) -> list[int]:
+        return [match.sampler.wanted for match in self.matches.values()]
+
     def start_over(self) -> None:
         self.matches: dict[str, _Match] = {}
         self._discovery.start_over()
@@ -51,12 +54,12 @@ class MatchingStreams:
         self._overflowed_in_pass: int | None = None
         self._epoch += 1
 
-    async def read(self, client: Client) -> Reading:
+    async def read(self, client: Client, page: int) -> Reading:
         self._epoch += not self._discovery.passes  # what the first pass finds was there before, and has not arrived
         await self._discover(client)
         changed = await self._changed(client)
-        for first in range(0, len(changed), AT_ONCE):
-            reads = (self._read(client, *each) for each in changed[first : first + AT_ONCE])
+        for first in range(0, len(changed), CONNECTIONS_PER_READING):
+            reads = (self._read(client, page, *each) for each in changed[first : first + CONNECTIONS_PER_READING])
             for failure in await asyncio.gather(*reads, return_exceptions=True):
                 if failure:
                     raise failure
@@ -77,7 +80,6 @@ class MatchingStreams:
         )
 
     async def _discover(self, client: Client) -> None:
-        this_pass = self._discovery.passes
         for key in sorted(await self._discovery.scan(client)):
             name = key.decode(errors="replace")
             if name in self.matches or self._is_taken(name) or name.encode() != key:
@@ -85,7 +87,10 @@ class MatchingStreams:
             if self._room() > 0:
                 self.matches[name] = _Match(StreamSampler(name, self._group))
             else:
-                self._overflowed_in_pass = this_pass
+                self._overflowed_in_pass = self._discovery.passes
+        while self._room() < 0 and self.matches:  # other QueueScalers need their share
+            self.matches.popitem()
+            self._overflowed_in_pass = self._discovery.passes
 
     async def _changed(self, client: Client) -> list[tuple[str, object]]:
         """Most tenants are idle. One pipeline, with no bodies in it, shows which still are."""
@@ -106,10 +111,10 @@ class MatchingStreams:
             return False
         return any(each["name"] == self._group.encode() and each.get("lag") == 0 for each in groups)
 
-    async def _read(self, client: Client, name: str, groups: object) -> None:
+    async def _read(self, client: Client, page: int, name: str, groups: object) -> None:
         match = self.matches[name]
         try:
-            after = await match.sampler.read(client)
+            after = await match.sampler.read(client, page)
         except UnmeasurableError as error:
             if error.problem in (Problem.STREAM_MISSING, Problem.WRONG_TYPE):
                 del self.matches[name]
@@ -130,7 +135,10 @@ class MatchingStreams:
     def _remarks(self) -> tuple[Remark, ...]:
         remarks, discovery, pattern = [], self._discovery, repr(self._pattern)
         if self._overflowed_in_pass is not None and discovery.passes - self._overflowed_in_pass <= 1:
-            message = f"Over {MAX_MATCHES} streams match, and the rest of {pattern} are not measured."
+            message = (
+                f"Only {len(self.matches)} streams of {pattern} are measured. A QueueScaler follows up to "
+                f"{MAX_MATCHES}, or fewer while the operator is full; maxQueueScalers sets its room."
+            )
             remarks.append(Remark("TooManyStreams", message, Effect.FAILS))
         if ungrouped := [name for name, match in self.matches.items() if match.entries]:
             others = f" and {len(ungrouped) - 1} more" if ungrouped[1:] else ""

@@ -50,13 +50,17 @@ class NamedStream:
     def improving(self) -> bool:
         return self._sampler.improving
 
+    @property
+    def wanted(self) -> list[int]:
+        return [self._sampler.wanted]
+
     def start_over(self) -> None:
         self._sampler.start_over()
         self._last = self._overdue = None
 
-    async def read(self, client: Client) -> Reading:
+    async def read(self, client: Client, page: int) -> Reading:
         try:
-            reading = await self._sampler.read(client)
+            reading = await self._sampler.read(client, page)
         except UnmeasurableError as error:
             if error.problem is not Problem.STREAM_MISSING:
                 raise

@@ -19,7 +19,7 @@ from queuescaler.queues.streams.budget import SMALLEST_PAGE
 from queuescaler.queues.streams.deliveries import Pending
 from queuescaler.queues.streams.ids import EntryId
 
-PENDING_PAGE = 500
+PENDING_PAGE = 500  # entries, unless the operator is full
 
 
 class Window(NamedTuple):
@@ -57,8 +57,10 @@ class Snapshot(NamedTuple):
         return self.tail[bisect.bisect_right(self.tail, self.cursor) :]
 
 
-async def take(client: Client, stream: str, group: str, window: Window | None = None) -> Snapshot:
-    replies = await _fetch(client, stream, group, window)
+async def take(
+    client: Client, stream: str, group: str, window: Window | None = None, page: int = PENDING_PAGE
+) -> Snapshot:
+    replies = await _fetch(client, stream, group, window, page)
     infos = [parse.stream_info(reply, stream) for reply in replies["XINFO STREAM"]]
     info = infos[0]
     groups = [parse.group_info(reply, stream, group, info["length"]) for reply in replies["XINFO GROUPS"]]
@@ -109,14 +111,14 @@ async def first_after(client: Client, stream: str, cursor: EntryId) -> list[Entr
     return [entry.id for entry in parse.entries(reply, "XRANGE")]
 
 
-async def pending_after(client: Client, stream: str, group: str, after: EntryId) -> list[Pending]:
-    request = client.xpending_range(stream, group, f"({after}", "+", PENDING_PAGE)
+async def pending_after(client: Client, stream: str, group: str, after: EntryId, page: int) -> list[Pending]:
+    request = client.xpending_range(stream, group, f"({after}", "+", page)
     with explained("XPENDING"):
         reply = await request
     return parse.pending(reply)
 
 
-async def _fetch(client: Client, stream: str, group: str, window: Window | None) -> dict[str, list[Any]]:
+async def _fetch(client: Client, stream: str, group: str, window: Window | None, page: int) -> dict[str, list[Any]]:
     """Each command's replies, in order. A refusal stands in its reply's place, since some are answers."""
     batch: Any = client.pipeline(transaction=False)
     commands = ["XINFO GROUPS", "XINFO STREAM"]
@@ -128,7 +130,7 @@ async def _fetch(client: Client, stream: str, group: str, window: Window | None)
             commands.append("XINFO STREAM")
             batch.xinfo_stream(stream)
     commands += ["XPENDING", "XINFO GROUPS", "TIME"]
-    batch.xpending_range(stream, group, "-", "+", PENDING_PAGE).xinfo_groups(stream)
+    batch.xpending_range(stream, group, "-", "+", page).xinfo_groups(stream)
     if not isinstance(client, RedisCluster):
         batch.time()
     with explained("XINFO"):

@@ -6,7 +6,7 @@ from queuescaler.queues.redis.connections import Client
 from queuescaler.queues.streams import snapshot as snapshots
 from queuescaler.queues.streams.holders import Holders
 from queuescaler.queues.streams.ids import EntryId
-from queuescaler.queues.streams.snapshot import Snapshot, Window
+from queuescaler.queues.streams.snapshot import PENDING_PAGE, Snapshot, Window
 from queuescaler.queues.streams.waiting import Count, WaitingCounter
 from queuescaler.scaling.sample import Problem, Reading, Remark, UnmeasurableError
 
@@ -49,22 +49,28 @@ class StreamSampler:
         assert self._previous
         return self._previous.snapshot.now
 
+    @property
+    def wanted(self) -> int:
+        """The entries that it would follow one by one."""
+        return len(self._counter.marks) + (self._previous.snapshot.in_flight if self._previous else 0)
+
     def start_over(self) -> None:
         self._previous = None
         self._counter.start_over()
 
-    async def read(self, client: Client) -> Reading:
+    async def read(self, client: Client, page: int = PENDING_PAGE) -> Reading:
+        """It lists up to two pages of pending entries, and keeps about a page of marks."""
         try:
-            snapshot = await self._snapshot(client)
+            snapshot = await self._snapshot(client, page)
         except UnmeasurableError as error:
             if error.problem in (Problem.STREAM_MISSING, Problem.GROUP_MISSING):
                 self._group_was_missing, self._previous = True, None
             if error.problem is Problem.STREAM_MISSING:
                 self._passed = 0
             raise
-        now = _Counted(snapshot, await self._counter.count(client, snapshot))
+        now = _Counted(snapshot, await self._counter.count(client, snapshot, page))
         oldest_age = await self._oldest_age(client, snapshot) if now.count.waiting else None
-        holdings = await self._holders.read(client, snapshot)
+        holdings = await self._holders.read(client, snapshot, page)
 
         before, self._previous = self._previous, now
         # A loss shows as a rise within one epoch, so what a new group has skipped is given from its second reading on.
@@ -108,18 +114,18 @@ class StreamSampler:
             self._skip = until, Remark("NewGroup", f"{message} If it was created at $, some were never read.")
         return 0
 
-    async def _snapshot(self, client: Client) -> Snapshot:
+    async def _snapshot(self, client: Client, page: int) -> Snapshot:
         """An empty queue, the usual case, takes one round trip."""
-        snapshot = await self._take(client)
+        snapshot = await self._take(client, page)
         while self._counter.needs_window(snapshot):
             window = Window(snapshot.cursor, self._counter.window_size(snapshot))
-            snapshot = await self._take(client, window)
+            snapshot = await self._take(client, page, window)
             if snapshot.cursor >= window.after:  # or else the group was rewound meanwhile
                 break
         return snapshot
 
-    async def _take(self, client: Client, window: Window | None = None) -> Snapshot:
-        snapshot = await snapshots.take(client, self.stream, self.group, window)
+    async def _take(self, client: Client, page: int, window: Window | None = None) -> Snapshot:
+        snapshot = await snapshots.take(client, self.stream, self.group, window, page)
         if self._previous and _went_backwards(self._previous.snapshot, snapshot):
             if snapshot.added < self._previous.snapshot.added and snapshot.first != self._previous.snapshot.first:
                 self._group_was_missing, self._passed = True, 0  # both were made anew between two readings

@@ -46,7 +46,7 @@ class WaitingCounter:
         self.start_over()
 
     def start_over(self) -> None:
-        self._marks = Marks()
+        self.marks = Marks()
         self._proven_at: Snapshot | None = None  # when `lag` was last known to be right
         self._lag_was_believed = False
         self._position = 0  # of the cursor, at the last count
@@ -64,12 +64,12 @@ class WaitingCounter:
         out_of_reach = self._lag_was_believed and WINDOW < (snapshot.lag or 0) < snapshot.length - WINDOW
         return self._budget.entries(GLANCE if out_of_reach or self._lag_is_sound(snapshot) else WINDOW, WINDOW_BYTES)
 
-    async def count(self, client: Client, snapshot: Snapshot) -> Count:
+    async def count(self, client: Client, snapshot: Snapshot, room: int) -> Count:
         self._budget.saw(len(snapshot.tail), snapshot.entry_bytes)
         if abs(snapshot.now - self._rested_at) > SCANS_PER:
             self._scans, self._rested_at = 0, snapshot.now
         self._drop_marks_after_deletions(snapshot)
-        self._marks.note(snapshot)
+        self.marks.note(snapshot, room)
         waiting = _exact_count(snapshot)
         count = await self._count_far(client, snapshot) if waiting is None else Count(waiting, exact=True)
         if snapshot.torn:
@@ -104,7 +104,7 @@ class WaitingCounter:
 
     def _bracket(self, snapshot: Snapshot) -> Bracket:
         """The marks' answer, held within what the windows prove."""
-        tail, found = snapshot.past_cursor, self._marks.bracket(snapshot)
+        tail, found = snapshot.past_cursor, self.marks.bracket(snapshot)
         if tail and tail[-1] >= found.above.entry:  # what lies between the cursor and the next mark is in sight
             count = snapshot.added - found.above.position + bisect.bisect_right(tail, found.above.entry)
             found = Bracket(count, count, count, found.above)
@@ -120,9 +120,9 @@ class WaitingCounter:
         self._scans += 1
         bytes_left = SCAN_BYTES
         for _ in range(SCAN_PAGES):
-            start, most = self._marks.bracket(snapshot).above, self._budget.entries(SCAN_PAGE, bytes_left)
+            start, most = self.marks.bracket(snapshot).above, self._budget.entries(SCAN_PAGE, bytes_left)
             ids, largest = await ids_between(client, self._stream, snapshot.cursor, start.entry, most)
-            self._marks.add_scan(start, ids, snapshot.cursor if len(ids) < most else None)
+            self.marks.add_scan(start, ids, snapshot.cursor if len(ids) < most else None)
             self._budget.saw(len(ids), largest)
             bytes_left -= len(ids) * largest
             if len(ids) < most or bytes_left <= largest:
@@ -133,4 +133,4 @@ class WaitingCounter:
         if snapshot.last_deleted <= snapshot.cursor or self._removed_when_marked is None:
             self._removed_when_marked = snapshot.removed
         elif snapshot.removed - self._removed_when_marked > TOLERANCE * (snapshot.added - self._position):
-            self._marks, self._removed_when_marked = Marks(), snapshot.removed
+            self.marks, self._removed_when_marked = Marks(), snapshot.removed
