@@ -52,13 +52,15 @@ demo-local: .venv/installed redis  ## The same in a minute, with local processes
 bench-decisions: .venv/installed  ## Simulated workloads, beside KEDA; ARGS=--no-grid is quicker, ARGS=--help says more
 	$(BIN)/python -m benchmarks.decisions $(ARGS)
 
-bench: .venv/installed redis bench-decisions  ## The figures of docs/benchmarks.md; about an hour
+bench: .venv/installed redis node bench-decisions  ## The figures of docs/benchmarks.md; about an hour
 	e2e/cluster/with-cluster $(BIN)/python -m benchmarks.step_on_cluster
 	$(BIN)/python -m benchmarks.sampler
 	$(BIN)/python -m benchmarks.patterns
 	$(BIN)/python -m benchmarks.backtest
 	$(BIN)/python -m benchmarks.backpressure
 	$(BIN)/python -m benchmarks.many_deployments
+	$(BIN)/python -m benchmarks.limits
+	$(BIN)/python -m benchmarks.celery_workers
 	e2e/cluster/with-cluster $(BIN)/python -m benchmarks.operator_at_scale
 
 upgrade: .venv/installed  ## Upgrade the first release by Helm on a real cluster, under load; about 6 minutes

@@ -27,6 +27,7 @@ async def measure(title, servers, tags, keys):
     async with sampling(servers[0].url, streams=[{"pattern": "orders:*"}], cluster=len(servers) > 1) as sampler:
         before, seconds, searching = busy_seconds(servers), [], True
         while searching:
+            await asyncio.sleep(INTERVAL - sum(seconds[-1:]))  # in which the search earns its next pages
             began = time.perf_counter()
             reading = await sampler.read()
             seconds.append(time.perf_counter() - began)
