@@ -1346,7 +1346,7 @@ spec:
         - --renew-deadline=10s
         - --https-port=10250
         - --http-port=8080
-        - --max-queuescalers=2000
+        - --max-queuescalers=1000
         ports:
         - name: https
           containerPort: 10250
