@@ -52,7 +52,7 @@ demo-local: .venv/installed redis  ## The same in a minute, with local processes
 bench-decisions: .venv/installed  ## Simulated workloads, beside KEDA; ARGS=--no-grid is quicker, ARGS=--help says more
 	$(BIN)/python -m benchmarks.decisions $(ARGS)
 
-bench: .venv/installed redis bench-decisions  ## The figures of docs/benchmarks.md; about two hours
+bench: .venv/installed redis node bench-decisions  ## The figures of docs/benchmarks.md; about two hours
 	e2e/cluster/with-cluster $(BIN)/python -m benchmarks.step_on_cluster
 	e2e/cluster/with-cluster sh -ec 'for each in hpa_without_behavior report_on_cluster celery_on_cluster scale_down "scale_down --direct"; \
 		do $(BIN)/python -m benchmarks.$$each; done'
@@ -61,6 +61,8 @@ bench: .venv/installed redis bench-decisions  ## The figures of docs/benchmarks.
 	$(BIN)/python -m benchmarks.backtest
 	$(BIN)/python -m benchmarks.backpressure
 	$(BIN)/python -m benchmarks.many_deployments
+	$(BIN)/python -m benchmarks.limits
+	$(BIN)/python -m benchmarks.celery_workers
 	e2e/cluster/with-cluster $(BIN)/python -m benchmarks.operator_at_scale
 
 upgrade: .venv/installed  ## Upgrade the first release by Helm on a real cluster, under load; about 6 minutes
