@@ -21,7 +21,7 @@ from queuescaler.runtime.loop import ActionError
 MANAGER = "queuescaler"
 TIMEOUT = 10.0
 LIST_TIMEOUT = 60.0
-PAGE = 500
+PAGE = 100  # a status with 32 queues takes over 100 kB of memory
 JSON = "application/json"
 METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from queuescaler.kube.client.cache import status_of
 from queuescaler.kube.client.resources import QUEUESCALERS, Object
 from queuescaler.kube.reconcile.context import OperatorContext
 from queuescaler.kube.reconcile.queuescaler import QueueScaler
@@ -155,7 +156,7 @@ class Controller:
         redis, namespace, latest = scaler.spec.redis, scaler.key.namespace, self._context.latest.get(scaler.key)
         locate = partial(resolve, redis, Secrets(self._context.api, namespace).read, namespace)
         pod_names = PodNames(f"{scaler.spec.scale_target_ref.name}-"[:MAX_GENERATED_PREFIX])
-        status = latest.status if latest else Status.model_validate(found["status"])
+        status = latest.status if latest else status_of(found)
         waited = ages_from(status, scaler.spec, datetime.now(UTC))
         reader = reader_for(
             redis,
@@ -231,7 +232,7 @@ def _same_source(before: QueueScaler, after: QueueScaler) -> bool:
 def _carried_over(scaler: QueueScaler, old: _Running | None, found: Object) -> State | Estimates:
     """All that was learned survives an edit and a pause, unless the edit says that the workers are other ones."""
     if old is None:
-        return learned_from(Status.model_validate(found["status"]), datetime.now(UTC))
+        return learned_from(status_of(found), datetime.now(UTC))
     before, after = old.scaler, scaler
     state = old.loop.state
     if (before.uid, before.target, before.spec.workers) != (after.uid, after.target, after.spec.workers):

@@ -9,12 +9,11 @@ from typing import NoReturn
 from pydantic import ValidationError
 
 from queuescaler.kube.client.api import Api, ApiError
-from queuescaler.kube.client.cache import Cache
+from queuescaler.kube.client.cache import Cache, status_of
 from queuescaler.kube.client.resources import QUEUESCALERS, Object
 from queuescaler.kube.reconcile.events import Events
 from queuescaler.kube.reconcile.queuescaler import QueueScaler
 from queuescaler.kube.reconcile.status_writer import NO_LEADER, says_no_leader
-from queuescaler.resource.status import Status
 from queuescaler.runtime.reporting import Verdict, out_of_action
 
 LOOK_EVERY = 2.0
@@ -38,7 +37,7 @@ async def announce_while_leaderless(api: Api, cache: Cache, why_nobody_leads: Ca
 
 
 async def _announce(api: Api, found: Object, why: str) -> Object:
-    scaler, before = QueueScaler.parse(found), Status.model_validate(found["status"])
+    scaler, before = QueueScaler.parse(found), status_of(found)
     verdict = Verdict(False, NO_LEADER, f"No replica of the operator can hold its Lease: {why}")
     status = out_of_action(verdict, before, datetime.now(UTC), scaler.generation)
     unchanged = {"resourceVersion": found["metadata"]["resourceVersion"]}  # or someone leads after all
