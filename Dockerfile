@@ -7,7 +7,7 @@ COPY requirements.txt /source/
 RUN /opt/queuescaler/bin/pip install --no-cache-dir -r /source/requirements.txt
 COPY pyproject.toml README.md LICENSE /source/
 COPY operator /source/operator
-RUN /opt/queuescaler/bin/pip install --no-cache-dir --no-deps /source
+RUN /opt/queuescaler/bin/pip install --no-cache-dir -c /source/requirements.txt "/source[operator]"
 
 FROM base
 COPY --from=build /opt/queuescaler /opt/queuescaler

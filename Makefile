@@ -73,7 +73,8 @@ generate: .venv/installed  ## Write the CRD, deploy/install.yaml, the dashboard 
 	$(BIN)/python -m tools.generate
 
 pin:  ## Pin the dependencies anew; needs uv
-	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml -o requirements.txt
+	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml --extra operator \
+		-o requirements.txt
 	uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml --extra dev \
 		-c requirements.txt -o requirements-dev.txt
 

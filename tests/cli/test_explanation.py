@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from queuescaler.cli.explanation import explanation
-from queuescaler.kube.queries.evidence import Evidence
+from queuescaler.kube.plugin.evidence import Evidence
 from queuescaler.kube.reconcile.queuescaler import QueueScaler
 from queuescaler.resource.status import Status
 from queuescaler.runtime.advice import MEANINGS, NEXT_STEPS

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from queuescaler.cli import table
 from queuescaler.cli.explanation import explanation
-from queuescaler.kube.queries.evidence import Evidence
+from queuescaler.kube.plugin.evidence import Evidence
 from queuescaler.kube.reconcile.queuescaler import QueueScaler
 from queuescaler.queues.total import total_of
 from queuescaler.resource.status import Status

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from queuescaler.kube.client.api import connect
 from queuescaler.kube.client.cache import new_cache
+from queuescaler.kube.client.connection import connect
 from queuescaler.kube.client.resources import QUEUESCALERS
 from queuescaler.kube.reconcile.context import OperatorContext
 from queuescaler.kube.reconcile.controller import Controller

@@ -7,8 +7,8 @@ import kubernetes.config.kube_config
 import pytest
 
 from queuescaler.kube.client import watches
-from queuescaler.kube.client.api import connect
 from queuescaler.kube.client.cache import new_cache
+from queuescaler.kube.client.connection import connect
 from queuescaler.kube.client.resources import DEPLOYMENTS
 from queuescaler.runtime.reporting import Key
 from tests.support.api_over_http import ApiOverHttp

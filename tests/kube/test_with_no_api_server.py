@@ -5,8 +5,8 @@ import asyncio
 import pytest
 from kubernetes.aio.config import incluster_config
 
-from queuescaler.kube.client.api import connect
 from queuescaler.kube.client.cache import new_cache
+from queuescaler.kube.client.connection import connect
 from queuescaler.kube.client.resources import QUEUESCALERS
 from queuescaler.kube.install.installation import Installation
 from queuescaler.kube.install.leadership import Leadership, LeaseTimes

@@ -5,6 +5,7 @@ import base64
 import time
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
+from types import SimpleNamespace
 from unittest.mock import patch
 
 from prometheus_client import generate_latest
@@ -15,7 +16,7 @@ from queuescaler.kube.client import resources as kinds
 from queuescaler.kube.install import registration
 from queuescaler.kube.install.installation import Installation
 from queuescaler.kube.operator import Operator, Options
-from queuescaler.kube.queries.evidence import gather
+from queuescaler.kube.plugin.evidence import gather
 from queuescaler.resource.spec import PAUSE_ANNOTATION, parse_spec
 from queuescaler.runtime.reporting import Key
 from queuescaler.scaling.sample import Held, Reading
@@ -142,7 +143,8 @@ class Rig:
     async def explain(self):
         """With the user's own rights, which no fault touches."""
         faults, calls, self.server.faults = self.server.faults, self.server.calls.copy(), {}
+        kubectl = SimpleNamespace(get=lambda path, **_: self.server.api().get(path))
         try:
-            return " ".join(explanation(await gather(self.server.api(), KEY), datetime.now(UTC)).split())
+            return " ".join(explanation(await gather(kubectl, KEY), datetime.now(UTC)).split())
         finally:
             self.server.faults, self.server.calls = faults, calls

@@ -6,7 +6,8 @@ from contextlib import AsyncExitStack
 from functools import partial
 from typing import NamedTuple
 
-from queuescaler.kube.client.api import Api, connect
+from queuescaler.kube.client.api import Api
+from queuescaler.kube.client.connection import connect
 from queuescaler.kube.operator import Operator, Options
 from queuescaler.kube.queries.access import Access
 from queuescaler.kube.queries.answers import Answers

@@ -4,7 +4,6 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, TextIO
 
@@ -21,7 +20,7 @@ from queuescaler.backtest.history import History
 from queuescaler.backtest.learning import Learned, Learner
 from queuescaler.backtest.prometheus import TOKEN_VARIABLE, Prometheus
 from queuescaler.backtest.workers import Flags, Workers, choose_workers, leaves_something_to_learn
-from queuescaler.cli.common import duration, fail, problems_in
+from queuescaler.cli.common import check_plot, duration, fail, problems_in
 from queuescaler.cli.manifests import FileOption, Manifest, NameOption, read_manifest, read_objects
 from queuescaler.cli.samples_file import read_samples
 from queuescaler.resource.spec import MOST_REPLICAS, Spec
@@ -104,7 +103,7 @@ def backtest(
     drain_times = [] if drain_time is None else _drain_times(drain_time)
     keda = _read_scaled_object(against, spec) if against else None
     if plot:
-        _check_plot(plot)
+        check_plot(plot)
     try:
         if prometheus is not None:
             history, workers = _in_prometheus(prometheus, arrivals, manifest, flags, last)
@@ -207,13 +206,6 @@ def _read_scaled_object(path: Path, spec: Spec) -> Against:
         fail(f"{path}: {error}")
     except ValidationError as error:
         fail(f"{path}: in the ScaledObject,\n  " + "\n  ".join(problems_in(error)))
-
-
-def _check_plot(path: Path) -> None:
-    if not find_spec("matplotlib"):
-        fail("--plot needs matplotlib: install QueueScaler with its [plot] extra")
-    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
-        fail("--plot must end in .png, .svg or .pdf")
 
 
 @contextmanager

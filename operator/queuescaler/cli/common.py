@@ -6,6 +6,8 @@ import logging
 import signal
 import sys
 from collections.abc import Coroutine
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -22,6 +24,17 @@ log = logging.getLogger(__name__)
 def fail(message: str) -> NoReturn:
     typer.echo(f"error: {message}", err=True)
     raise typer.Exit(2)
+
+
+def need_extra(extra: str, what: str, *packages: str) -> None:
+    if missing := ", ".join(package for package in packages if not find_spec(package)):
+        fail(f'{what} needs {missing}: install QueueScaler with its [{extra}] extra, as in pip install ".[{extra}]"')
+
+
+def check_plot(path: Path) -> None:
+    need_extra("plot", "--plot", "matplotlib")
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        fail("--plot must end in .png, .svg or .pdf")
 
 
 def problems_in(error: ValidationError) -> list[str]:

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterator
 from datetime import datetime
 
-from queuescaler.kube.queries.evidence import STATUS_DEAD_AFTER, Evidence
+from queuescaler.kube.plugin.evidence import STATUS_DEAD_AFTER, Evidence
 from queuescaler.resource.durations import show
 from queuescaler.resource.spec import PAUSE_ANNOTATION
 from queuescaler.resource.status import BEAT, IDLE_BEAT, Status, StreamStatus

@@ -6,13 +6,12 @@ from queuescaler import __version__
 from queuescaler.cli import (
     backtest,
     dead_letters,
-    explain,
     from_keda,
     inspect,
     operator,
     plan,
+    plugin,
     replay,
-    report,
     run,
     watch,
 )
@@ -26,8 +25,8 @@ for command in (
     replay.replay,
     backtest.backtest,
     run.run,
-    explain.explain,
-    report.report,
+    plugin.explain,
+    plugin.report,
     from_keda.from_keda,
     operator.before_uninstall,
 ):

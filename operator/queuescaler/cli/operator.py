@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from queuescaler.cli.common import JsonLogs, duration, fail, log_to_stderr, run_until_signalled
+from queuescaler.cli.common import JsonLogs, duration, fail, log_to_stderr, need_extra, run_until_signalled
 from queuescaler.cli.output import unblocked_stdio
 
 Namespace = Annotated[str, typer.Option(help="The namespace that the chart is installed in.")]
@@ -16,6 +16,7 @@ RenewDeadline = Annotated[
     float, typer.Option(parser=duration, metavar="DURATION", help="With no renewal, until the leader stops acting.")
 ]
 MIN_RENEW_DEADLINE = 5.0  # seconds: two tries
+OPERATOR_PACKAGES = "cryptography", "kopf", "kubernetes"
 
 
 class Certificates(StrEnum):
@@ -45,6 +46,7 @@ def operator(
     Example:
       queuescaler operator --namespace queuescaler
     """
+    need_extra("operator", "this command", *OPERATOR_PACKAGES)
     from queuescaler.cli.assembly import Ports, operate
     from queuescaler.kube.client.api import ApiError
     from queuescaler.kube.install.installation import Installation
@@ -81,7 +83,9 @@ def before_uninstall(
     Example:
       queuescaler before-uninstall --namespace queuescaler
     """
-    from queuescaler.kube.client.api import ApiError, connect
+    need_extra("operator", "this command", *OPERATOR_PACKAGES)
+    from queuescaler.kube.client.api import ApiError
+    from queuescaler.kube.client.connection import connect
     from queuescaler.kube.install.installation import Installation
     from queuescaler.kube.install.leadership import LeaseTimes
     from queuescaler.kube.install.uninstall import wake_all

@@ -2,13 +2,12 @@ import json
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from queuescaler.cli.common import fail
+from queuescaler.cli.common import check_plot
 from queuescaler.cli.manifests import FileOption, NameOption, read_manifest
 from queuescaler.cli.samples_file import read_samples
 from queuescaler.resource.durations import show
@@ -38,10 +37,8 @@ def replay(
       queuescaler replay -f emails.yaml monday.jsonl --plot monday.png
     """
     spec = read_manifest(file, name).spec
-    if plot and not find_spec("matplotlib"):
-        fail("--plot needs matplotlib: install QueueScaler with its [plot] extra")
-    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-        fail("--plot must end in .png, .svg or .pdf")
+    if plot:
+        check_plot(plot)
     state, settings, reports = State.starting_from(with_hints(Estimates(), spec), 0), settings_for(spec), []
     schedules = Schedules(spec.schedules)
     for sample in read_samples(samples):

@@ -1,20 +1,14 @@
-"""The Kubernetes client, on plain dictionaries. Its typed classes would double our memory and start-up time."""
+"""The Kubernetes API, on plain dictionaries. The client's typed classes would double our memory and start-up time."""
 
 import json
-import os
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
 from copy import copy
 from http import HTTPStatus
+from typing import Any, Protocol
 
 import aiohttp
-import yaml
-from kubernetes.aio import config
-from kubernetes.aio.client.api_client import ApiClient
-from kubernetes.aio.client.configuration import Configuration
 
-from queuescaler import __version__
 from queuescaler.kube.client.resources import Object, resource_in
 from queuescaler.runtime.loop import ActionError
 
@@ -38,8 +32,15 @@ class ApiError(ActionError):
         return self.code == HTTPStatus.NOT_FOUND
 
 
+class Client(Protocol):
+    """What we use of the Kubernetes client, which a plain install lacks."""
+
+    async def param_serialize(self, *arguments: Any, **options: Any) -> Any: ...
+    async def call_api(self, *arguments: Any, **options: Any) -> Any: ...
+
+
 class Api:
-    def __init__(self, client: ApiClient) -> None:
+    def __init__(self, client: Client) -> None:
         self.requests: Counter[tuple[str, str]] = Counter()  # by method and resource
         self._client = client
         self._before_write: Callable[[], None] = lambda: None
@@ -117,7 +118,7 @@ class Api:
         self.requests[method, resource_in(path)] += 1
         try:
             response = await self._client.call_api(*request, _request_timeout=seconds)
-            data = await response.read()  # type: ignore[no-untyped-call]
+            data = await response.read()
         except (aiohttp.ClientError, OSError) as error:
             raise ApiError(f"{method} {path}: no answer from the API server ({type(error).__name__})") from None
         if response.status >= HTTPStatus.BAD_REQUEST:
@@ -126,35 +127,3 @@ class Api:
             raise ApiError(f"{method} {path}: {cause}", response.status)
         answer: Object = json.loads(data)
         return answer
-
-
-@asynccontextmanager
-async def connect(context: str | None = None) -> AsyncIterator[Api]:
-    """As the pod's ServiceAccount inside a cluster, and as kubectl would outside."""
-    configuration = Configuration()
-    try:
-        if _in_a_pod(context):
-            config.load_incluster_config(configuration)  # type: ignore[no-untyped-call]
-            # The API server is in the cluster. aiohttp would send it to HTTP_PROXY, as it knows no CIDR in NO_PROXY.
-            configuration.client_session_kwargs = {"trust_env": False}
-        else:
-            await config.load_kube_config(os.environ.get("KUBECONFIG"), context, configuration)  # type: ignore[no-untyped-call]
-    except (config.ConfigException, OSError) as error:
-        raise ApiError(f"no cluster to talk to: {error}") from None
-    except (yaml.YAMLError, TypeError):  # whose text could quote a credential
-        raise ApiError("no cluster to talk to: the kubeconfig is malformed, or its context has no user") from None
-    async with ApiClient(configuration) as client:
-        client.user_agent = f"{MANAGER}/{__version__}"  # the API server names the field manager after it
-        yield Api(client)
-
-
-def default_namespace(context: str | None) -> str:
-    if _in_a_pod(context):
-        return "default"
-    contexts, current = config.list_kube_config_contexts()  # type: ignore[no-untyped-call]
-    chosen = next((each for each in contexts if each["name"] == context), current)
-    return str(chosen["context"].get("namespace", "default"))
-
-
-def _in_a_pod(context: str | None) -> bool:
-    return "KUBERNETES_SERVICE_HOST" in os.environ and "KUBECONFIG" not in os.environ and context is None

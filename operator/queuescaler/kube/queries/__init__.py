@@ -1,1 +1,1 @@
-"""Answers questions from the cluster: a status, a permission, the evidence for `explain`."""
+"""Answers questions from the cluster: a status, a permission."""

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from queuescaler.kube.client.api import Api
 from queuescaler.kube.client.cache import key_of
 from queuescaler.kube.client.resources import QUEUESCALERS, Object
-from queuescaler.kube.queries.evidence import STATUS_DEAD_AFTER
+from queuescaler.kube.plugin.evidence import STATUS_DEAD_AFTER
+from queuescaler.kube.plugin.kubectl import Kubectl
 from queuescaler.kube.reconcile.queuescaler import QueueScaler
 from queuescaler.resource.status import LateEpisode, Status
 from queuescaler.runtime.hindsight import WEEK, age, target_of
@@ -44,10 +44,10 @@ class Standing(NamedTuple):
         )
 
 
-async def standings(api: Api, namespace: str | None, now: datetime) -> list[Standing]:
+async def standings(kubectl: Kubectl, namespace: str | None, now: datetime) -> list[Standing]:
     """Worst first."""
-    pages = api.pages(QUEUESCALERS.path(namespace))
-    return sorted([_standing(found, now) async for page in pages for found in page["items"]], key=Standing.rank)
+    listed = await kubectl.get(QUEUESCALERS.path(namespace))
+    return sorted((_standing(found, now) for found in listed["items"] or ()), key=Standing.rank)
 
 
 def _standing(found: Object, now: datetime) -> Standing:

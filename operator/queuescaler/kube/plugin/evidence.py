@@ -1,13 +1,14 @@
-"""What `queuescaler explain` reads, with the user's own rights. All but the QueueScaler itself is optional."""
+"""What `queuescaler explain` reads. All but the QueueScaler itself is optional."""
 
-import contextlib
+import asyncio
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from queuescaler.kube.client.api import Api, ApiError
+from queuescaler.kube.client.api import ApiError
 from queuescaler.kube.client.resources import EVENTS, LEASES, QUEUESCALERS, Object
 from queuescaler.kube.install.leadership import LEASE_LABELS
+from queuescaler.kube.plugin.kubectl import Kubectl
 from queuescaler.kube.reconcile.events import REPEAT_AFTER
 from queuescaler.kube.reconcile.queuescaler import QueueScaler
 from queuescaler.resource.status import Status
@@ -25,12 +26,14 @@ class Evidence(NamedTuple):
     setbacks: Mapping[str, str] = {}  # the latest message of each recent warning that no condition shows
 
 
-async def gather(api: Api, key: Key) -> Evidence:
-    found = await api.get(QUEUESCALERS.path(*key))
+async def gather(kubectl: Kubectl, key: Key) -> Evidence:
+    found = await kubectl.get(QUEUESCALERS.path(*key))
     scaler = QueueScaler.parse(found)
     labels = ",".join(f"{name}={value}" for name, value in LEASE_LABELS.items())
-    leases = await _items(api, LEASES.path(), labels=labels)
-    events = await _items(api, EVENTS.path(key.namespace), fields=f"involvedObject.uid={scaler.uid},type=Warning")
+    leases, events = await asyncio.gather(
+        _items(kubectl, LEASES.path(), labelSelector=labels),
+        _items(kubectl, EVENTS.path(key.namespace), fieldSelector=f"involvedObject.uid={scaler.uid},type=Warning"),
+    )
     times = (lease["spec"].get("renewTime") for lease in leases or ())
     renewals = None if leases is None else [datetime.fromisoformat(time) for time in times if time]
     events = sorted(events or (), key=lambda event: event.get("lastTimestamp") or "")
@@ -44,7 +47,8 @@ async def gather(api: Api, key: Key) -> Evidence:
     return Evidence(scaler, Status.model_validate(found.get("status", {})), renewals, resets, setbacks)
 
 
-async def _items(api: Api, path: str, labels: str = "", fields: str = "") -> list[Object] | None:
-    with contextlib.suppress(ApiError):
-        return [item async for page in api.pages(path, labels, fields) for item in page["items"]]
-    return None
+async def _items(kubectl: Kubectl, path: str, **selectors: str) -> list[Object] | None:
+    try:
+        return (await kubectl.get(path, **selectors))["items"] or []
+    except ApiError:
+        return None
