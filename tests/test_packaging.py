@@ -41,12 +41,12 @@ def test_an_installed_package_runs(source, server, tmp_path, monkeypatch):
     monkeypatch.setenv("QUEUESCALER_REDIS_URL", server.url)
     if source == "wheel":
         pip("wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT)
-    url = next((wheel.as_uri() for wheel in tmp_path.glob("*.whl")), f"git+file://{ROOT}")
+    package = next(tmp_path.glob("*.whl"), f"git+file://{ROOT}")
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", "venv"], check=True)
     python, program = tmp_path / "venv/bin/python", tmp_path / "venv/bin/queuescaler"
     install = "--python", python, "install", "--no-compile", "-c", ROOT / "requirements.txt"
 
-    pip(*install, f"queuescaler @ {url}")
+    pip(*install, package)
 
     output(python, "-c", "import queuescaler.backpressure.asgi, queuescaler.backpressure.pressure")
     assert output(program.with_name("kubectl-queuescaler"), "--version").split()[1] == __version__
@@ -62,7 +62,7 @@ def test_an_installed_package_runs(source, server, tmp_path, monkeypatch):
         monkeypatch.setenv("PATH", f"{program.parent}{os.pathsep}{path_with_kubectl()}")
         check_the_plugin(tmp_path / "config")
 
-    pip(*install, f"queuescaler[operator] @ {url}")
+    pip(*install, f"queuescaler[operator]=={__version__}")  # pip adds the extra to what is installed
 
     # With no API server to reach, the operator must come up, stay alive, and say why it is not ready.
     command = [program, "operator", "--host=127.0.0.1", "--http-port=0", "--https-port=0"]
