@@ -4,7 +4,7 @@ import re
 import pytest
 
 from queuescaler.backtest.from_recording import read_recording
-from queuescaler.cli.recording import from_line, to_line
+from queuescaler.cli.inputs.recording import from_line, to_line
 from queuescaler.scaling.settings import Settings
 from queuescaler.simulation.behaviour import Behaviour
 from queuescaler.simulation.queue_scaler import QueueScaler

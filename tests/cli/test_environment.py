@@ -4,7 +4,7 @@ from contextlib import aclosing
 
 import pytest
 
-from queuescaler.cli.environment import URL_VARIABLE, sampler_for
+from queuescaler.cli.inputs.environment import URL_VARIABLE, sampler_for
 from queuescaler.resource.spec import Redis
 from queuescaler.scaling.sample import UnmeasurableError
 from tests.support.certificates import issue

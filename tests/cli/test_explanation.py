@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import yaml
 
-from queuescaler.cli.explanation import explanation
+from queuescaler.cli.output.explanation import explanation
 from queuescaler.kube.plugin.evidence import Evidence
 from queuescaler.kube.reconcile.queuescaler import QueueScaler
 from queuescaler.resource.status import Status

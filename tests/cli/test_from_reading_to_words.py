@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime
 
-from queuescaler.cli import table
-from queuescaler.cli.explanation import explanation
+from queuescaler.cli.output import table
+from queuescaler.cli.output.explanation import explanation
 from queuescaler.kube.plugin.evidence import Evidence
 from queuescaler.kube.reconcile.queuescaler import QueueScaler
 from queuescaler.queues.total import total_of

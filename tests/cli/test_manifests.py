@@ -6,7 +6,7 @@ import pytest
 import typer
 import yaml
 
-from queuescaler.cli.manifests import LARGEST_FILE, read_manifest, read_objects
+from queuescaler.cli.inputs.manifests import LARGEST_FILE, read_manifest, read_objects
 from tests.cli.conftest import MINIMAL
 from tests.support.bad_specs import BAD_SPECS
 

@@ -128,7 +128,7 @@ def test_run_says_that_its_reader_has_gone(start):
 FLOOD = """
 import logging, sys
 from queuescaler.cli.common import log_to_stderr, run_until_signalled
-from queuescaler.cli.output import unblocked_stdio
+from queuescaler.cli.output.nonblocking import unblocked_stdio
 
 async def flood():
     for _ in range(3000):

@@ -49,7 +49,7 @@ def queries(stand_in, tmp_path, monkeypatch):
 @pytest.fixture
 def server(stand_in, monkeypatch):
     server, healthy = stand_in, played(2)
-    monkeypatch.setattr("queuescaler.cli.plugin.datetime", SimpleNamespace(now=lambda _: NOW))
+    monkeypatch.setattr("queuescaler.cli.commands.plugin.datetime", SimpleNamespace(now=lambda _: NOW))
     for name, found in {
         "a-healthy": healthy,
         "advising": merged(healthy, {"spec": {"mode": "Advise"}}),

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from matplotlib.image import imread
 
-from queuescaler.cli import recording
-from queuescaler.cli.manifests import read_manifest
+from queuescaler.cli.inputs import recording
+from queuescaler.cli.inputs.manifests import read_manifest
 from queuescaler.scaling.sample import Fleet, Held, Problem, Reading, Sample, Share, Unknown
 from tests.support.command import queuescaler
 

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from queuescaler.cli.manifests import read_manifest
+from queuescaler.cli.inputs.manifests import read_manifest
 from queuescaler.keda.convert import Options, convert_all
 from tests.keda.inputs import ADDRESS, SAMPLE, convert, deployment, run, scaled_object, trigger
 from tests.support.command import queuescaler

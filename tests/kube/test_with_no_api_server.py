@@ -10,7 +10,7 @@ from queuescaler.kube.client.connection import connect
 from queuescaler.kube.client.resources import QUEUESCALERS
 from queuescaler.kube.install.installation import Installation
 from queuescaler.kube.install.leadership import Leadership, LeaseTimes
-from queuescaler.kube.queries.answers import Answers
+from queuescaler.kube.queries import Answers
 from queuescaler.kube.reconcile import controller as controller_module
 from queuescaler.kube.reconcile.context import OperatorContext
 from queuescaler.kube.reconcile.controller import Controller

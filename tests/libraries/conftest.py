@@ -3,7 +3,7 @@ from contextlib import AsyncExitStack, aclosing
 
 import pytest
 
-from queuescaler.cli.environment import URL_VARIABLE
+from queuescaler.cli.inputs.environment import URL_VARIABLE
 from tests.libraries.harness import Run
 from tests.libraries.with_rq.steps import App
 from tests.support.redis_server import RedisServer

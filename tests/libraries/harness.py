@@ -13,9 +13,8 @@ from typing import NamedTuple
 
 import yaml
 
-from queuescaler.cli.environment import sampler_for
-from queuescaler.local.pool import Pool
-from queuescaler.local.worker import Worker
+from queuescaler.cli.inputs.environment import sampler_for
+from queuescaler.local import Pool, WorkerProcess
 from queuescaler.resource.spec import parse_spec
 from queuescaler.runtime.loop import Loop
 from queuescaler.scaling.decision import Estimates
@@ -127,7 +126,7 @@ class Run:
     @asynccontextmanager
     async def workers(self, count, command=None):
         """A fixed fleet, which is killed at the end."""
-        fleet = [Worker(f"fixed-{place}", self._command(command), grace=0) for place in range(count)]
+        fleet = [WorkerProcess(f"fixed-{place}", self._command(command), grace=0) for place in range(count)]
         try:
             yield
         finally:

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from queuescaler.cli.environment import URL_VARIABLE, sampler_for
+from queuescaler.cli.inputs.environment import URL_VARIABLE, sampler_for
 from queuescaler.scaling.decision import Reason
 from queuescaler.scaling.sample import Reading
 from tests.libraries.harness import DIES_WITH_US, DRAIN_TIME, all_libraries

@@ -5,7 +5,7 @@ import pytest
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from queuescaler.cli import table
+from queuescaler.cli.output import table
 from queuescaler.resource.spec import parse_spec
 from queuescaler.resource.status import Status
 from queuescaler.runtime.loop import Report, settings_for

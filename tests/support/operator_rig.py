@@ -11,7 +11,7 @@ from unittest.mock import patch
 from prometheus_client import generate_latest
 
 from queuescaler.cli.assembly import health_of
-from queuescaler.cli.explanation import explanation
+from queuescaler.cli.output.explanation import explanation
 from queuescaler.kube.client import resources as kinds
 from queuescaler.kube.install import registration
 from queuescaler.kube.install.installation import Installation

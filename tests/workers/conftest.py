@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from queuescaler.cli.environment import URL_VARIABLE
+from queuescaler.cli.inputs.environment import URL_VARIABLE
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import eventually
 from tests.workers.libraries import APPS, Run

@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 import yaml
 
-from queuescaler.cli.environment import sampler_for
-from queuescaler.local.pool import Pool
-from queuescaler.local.worker import Worker
+from queuescaler.cli.inputs.environment import sampler_for
+from queuescaler.local import Pool, WorkerProcess
 from queuescaler.resource.spec import parse_spec
 from queuescaler.runtime.loop import Loop
 from queuescaler.scaling.decision import Estimates
@@ -50,7 +49,7 @@ class Run:
 
     @asynccontextmanager
     async def one_worker(self, grace=GRACE):
-        worker = Worker("alone", self.command, grace)
+        worker = WorkerProcess("alone", self.command, grace)
         try:
             yield
         finally:

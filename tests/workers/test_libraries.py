@@ -2,7 +2,7 @@
 
 import pytest
 
-from queuescaler.local.worker import Worker
+from queuescaler.local import WorkerProcess
 from queuescaler.scaling.decision import Trouble
 from tests.support.waiting import eventually
 from tests.workers.libraries import DOCKET, FASTSTREAM, TASKIQ
@@ -50,7 +50,7 @@ async def test_a_worker_that_reads_the_whole_backlog_is_named_with_the_setting_t
 
 async def test_with_the_manuals_setting_an_idle_taskiq_worker_stops_reading_at_sigterm(prepare):
     run = await prepare(TASKIQ, socket_timeout=None)
-    never_killed = Worker("idle", run.command, grace=3600)
+    never_killed = WorkerProcess("idle", run.command, grace=3600)
     await eventually(lambda: run.readers() == 2, "both of its processes")
 
     never_killed.stop()

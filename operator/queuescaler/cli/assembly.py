@@ -9,8 +9,7 @@ from typing import NamedTuple
 from queuescaler.kube.client.api import Api
 from queuescaler.kube.client.connection import connect
 from queuescaler.kube.operator import Operator, Options
-from queuescaler.kube.queries.access import Access
-from queuescaler.kube.queries.answers import Answers
+from queuescaler.kube.queries import Access, Answers
 from queuescaler.serving import external_metrics, monitoring, pressure
 from queuescaler.serving.front_proxy import FrontProxy
 from queuescaler.serving.operator_series import Health, OperatorSeries

@@ -17,6 +17,8 @@ from pythonjsonlogger.json import JsonFormatter
 from queuescaler.resource import durations
 
 JsonLogs = Annotated[bool, typer.Option("--json-logs", help="Log one JSON object a line.")]
+RedisUrl = Annotated[str, typer.Argument(help="redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE], or rediss://...")]
+Cluster = Annotated[bool, typer.Option("--cluster", help="The URL is a seed node of a Redis Cluster.")]
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from queuescaler import __version__
-from queuescaler.cli import (
+from queuescaler.cli.commands import (
     backtest,
     dead_letters,
     from_keda,

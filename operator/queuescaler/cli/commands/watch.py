@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from queuescaler.cli import table
 from queuescaler.cli.common import log_to_stderr, run_until_signalled
-from queuescaler.cli.manifests import FileOption, Manifest, NameOption, read_manifest
-from queuescaler.cli.output import unblocked_stdio
-from queuescaler.cli.recording import RecordOption, recorder
+from queuescaler.cli.inputs.manifests import FileOption, Manifest, NameOption, read_manifest
+from queuescaler.cli.inputs.recording import RecordOption, recorder
+from queuescaler.cli.output import table
+from queuescaler.cli.output.nonblocking import unblocked_stdio
 from queuescaler.runtime.loop import Loop, Report
 from queuescaler.scaling.decision import Estimates
 from queuescaler.scaling.sample import Fleet, Reading, Sample, Unknown
@@ -41,7 +41,7 @@ def watch(
 
 
 async def _watch(manifest: Manifest, onlooker: "_Onlooker") -> None:
-    from queuescaler.cli.environment import sampler_for
+    from queuescaler.cli.inputs.environment import sampler_for
 
     async with aclosing(sampler_for(manifest.spec.redis, may_sleep=not manifest.spec.min_replicas)) as sampler:
         await Loop(manifest.name, manifest.spec, sampler, onlooker, Estimates()).run()

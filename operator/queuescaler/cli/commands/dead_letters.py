@@ -10,7 +10,7 @@ import typer
 
 from queuescaler.backpressure.dead_letters import DeadLetters, Letter, Redelivery
 from queuescaler.backpressure.link import REDIS_FAILURES, Link, is_permanent
-from queuescaler.cli.common import fail
+from queuescaler.cli.common import Cluster, RedisUrl, fail
 from queuescaler.queues.redis.connections import Server
 from queuescaler.queues.redis.endpoint import parse_url
 from queuescaler.queues.redis.errors import explain
@@ -18,11 +18,9 @@ from queuescaler.queues.streams.ids import EntryId
 from queuescaler.runtime.text import printable
 from queuescaler.scaling.sample import UnmeasurableError
 
-Url = Annotated[str, typer.Argument(help="redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE], or rediss://...")]
 Stream = Annotated[str, typer.Argument(help="The stream that the workers read, and not that of its dead letters.")]
 Group = Annotated[str | None, typer.Option(help="Only what this consumer group gave up on.")]
 Ids = Annotated[list[str] | None, typer.Option("--id", help="Only this letter, by either of its ids. Repeatable.")]
-Cluster = Annotated[bool, typer.Option("--cluster", help="The URL is a seed node of a Redis Cluster.")]
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 
@@ -39,7 +37,7 @@ def dead_letters() -> None:
 
 @app.command("list")
 def list_letters(
-    url: Url,
+    url: RedisUrl,
     stream: Stream,
     group: Group = None,
     ids: Ids = None,
@@ -64,7 +62,7 @@ def list_letters(
 
 
 @app.command()
-def retry(url: Url, stream: Stream, group: Group = None, ids: Ids = None, cluster: Cluster = False) -> None:
+def retry(url: RedisUrl, stream: Stream, group: Group = None, ids: Ids = None, cluster: Cluster = False) -> None:
     """Send dead letters back to the group that gave up on them. It is safe to interrupt, and to run again.
 
     A letter that can't go to that group alone stays, and the exit status is then 1.

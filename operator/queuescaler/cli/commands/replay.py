@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from queuescaler.cli.common import check_plot
-from queuescaler.cli.manifests import FileOption, NameOption, read_manifest
-from queuescaler.cli.samples_file import read_samples
+from queuescaler.cli.inputs.manifests import FileOption, NameOption, read_manifest
+from queuescaler.cli.inputs.recording import read_samples
 from queuescaler.resource.durations import show
 from queuescaler.runtime.loop import Report, settings_for, with_hints
 from queuescaler.runtime.schedules import Schedules
@@ -50,7 +50,7 @@ def replay(
             reports.append(Report(spec, sample, decision))
     typer.echo(_summary(state.account.totals, settings.drain_times.values()), err=True)
     if plot:
-        from queuescaler.cli.plot import draw
+        from queuescaler.cli.output.plot import draw
 
         draw(reports, plot)
 

@@ -1,13 +1,18 @@
-"""One replica: a command that is kept running, and started again with backoff when it ends."""
+"""Workers as local processes, for one server with no Kubernetes."""
 
 import asyncio
 import contextlib
 import logging
 import math
 import os
+import secrets
 import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+
+from queuescaler.runtime.finishing import Finishing
+from queuescaler.runtime.loop import Report
+from queuescaler.scaling.sample import Fleet, Pod, Reading, Removal, Unknown
 
 READY_AFTER = 1.0  # seconds alive
 POLL = 0.05  # seconds
@@ -16,7 +21,53 @@ FIRST_BACKOFF, LONGEST_BACKOFF = 1.0, 60.0
 log = logging.getLogger(__name__)
 
 
-class Worker:
+class Pool:
+    """A set of workers that follows the decisions."""
+
+    def __init__(self, name: str, command: Sequence[str], grace: float, on_report: Callable[[Report], None]) -> None:
+        self._name, self._command, self._grace, self._on_report = name, command, grace, on_report
+        self._workers: list[WorkerProcess] = []
+        self._finishing, self._warned = Finishing(), set[str]()
+
+    async def observe(self, queue: Reading | Unknown) -> Fleet:
+        workers = self._workers = [worker for worker in self._workers if not worker.task.done()]
+        return Fleet(
+            replicas=sum(not worker.stopping for worker in workers),
+            ready=sum(worker.ready for worker in workers),
+            oldest_pod_age=max((worker.age for worker in workers), default=0),
+            pods=tuple(
+                Pod(each.name, each.ready, each.stopping, self._grace, str(each.pid), each.overstay) for each in workers
+            ),
+            removal=Removal.IDLE_FIRST,
+            grace=self._grace,
+        )
+
+    async def act(self, report: Report) -> None:
+        wanted, busy = report.decision.replicas, report.decision.busy_pods
+        staying = [worker for worker in self._workers if not worker.stopping]
+        for _ in range(wanted - len(staying)):
+            self._workers.append(WorkerProcess(f"{self._name}-{secrets.token_hex(4)}", self._command, self._grace))
+        staying.sort(key=lambda worker: (worker.name in busy, worker.ready, worker.age), reverse=True)
+        for worker in staying[wanted:]:
+            worker.stop(None if report.decision.is_the_users_word else report.decision.jobs.grace)
+        for name, _, is_idle, message in self._finishing.lingering(report):
+            if name not in self._warned:
+                log.warning("%s", message)
+            self._warned = {*self._warned, name} & {worker.name for worker in self._workers}
+            for worker in self._workers:
+                if is_idle and worker.name == name:
+                    worker.stop(0)
+        self._on_report(report)
+
+    async def aclose(self) -> None:
+        for worker in self._workers:
+            worker.stop()
+        await asyncio.gather(*(worker.task for worker in self._workers))
+
+
+class WorkerProcess:
+    """One replica: a command that is kept running, and started again with backoff when it ends."""
+
     def __init__(self, name: str, command: Sequence[str], grace: float) -> None:
         self.name, self.pid = name, 0
         self._command, self._grace = command, grace

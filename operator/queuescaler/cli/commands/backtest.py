@@ -21,8 +21,8 @@ from queuescaler.backtest.learning import Learned, Learner
 from queuescaler.backtest.prometheus import TOKEN_VARIABLE, Prometheus
 from queuescaler.backtest.workers import Flags, Workers, choose_workers, leaves_something_to_learn
 from queuescaler.cli.common import check_plot, duration, fail, problems_in
-from queuescaler.cli.manifests import FileOption, Manifest, NameOption, read_manifest, read_objects
-from queuescaler.cli.samples_file import read_samples
+from queuescaler.cli.inputs.manifests import FileOption, Manifest, NameOption, read_manifest, read_objects
+from queuescaler.cli.inputs.recording import read_samples
 from queuescaler.resource.spec import MOST_REPLICAS, Spec
 from queuescaler.runtime.loop import settings_for
 from queuescaler.scaling.sample import UnmeasurableError
@@ -139,7 +139,7 @@ def backtest(
     )
     typer.echo("\n" + report.as_list(assumptions), err=as_json)
     if plot:
-        from queuescaler.cli.plot import draw_backtest
+        from queuescaler.cli.output.plot import draw_backtest
 
         draw_backtest(comparison, plot)
 
@@ -153,7 +153,7 @@ def _check_source(recording: TextIO | None, prometheus: str | None, arrivals: st
 
 def _in_redis(spec: Spec, flags: Flags, seconds: float) -> tuple[History, Workers]:
     from queuescaler.backtest.from_streams import read_streams
-    from queuescaler.cli.environment import locator
+    from queuescaler.cli.inputs.environment import locator
 
     if spec.redis.library:
         raise BacktestError(

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from pydantic import ValidationError
 
-from queuescaler.cli.common import fail, problems_in
+from queuescaler.cli.common import Cluster, RedisUrl, fail, problems_in
 from queuescaler.resource.durations import show
 from queuescaler.resource.spec import Redis
 from queuescaler.scaling.sample import Reading, UnmeasurableError
@@ -24,12 +24,12 @@ _PREFIX_FIELDS = {Library.BULLMQ: "prefix", Library.CELERY: "globalKeyPrefix", L
 
 
 def inspect(
-    url: Annotated[str, typer.Argument(help="redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE], or rediss://...")],
+    url: RedisUrl,
     stream: Annotated[str, typer.Argument(help="The stream's key, or with --library the queue's name.")],
     group: Annotated[str | None, typer.Argument(help="The workers' consumer group. Only a stream has one.")] = None,
     library: Annotated[Library | None, typer.Option(help="Read this job library's queue.")] = None,
     prefix: Annotated[str | None, typer.Option(help="The library's key prefix, if it is not the default.")] = None,
-    cluster: Annotated[bool, typer.Option("--cluster", help="The URL is a seed node of a Redis Cluster.")] = False,
+    cluster: Cluster = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Take one reading of a queue. The exit status is 1 if it can't be measured.

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from queuescaler.cli.common import JsonLogs, duration, fail, log_to_stderr, need_extra, run_until_signalled
-from queuescaler.cli.output import unblocked_stdio
+from queuescaler.cli.output.nonblocking import unblocked_stdio
 
 Namespace = Annotated[str, typer.Option(help="The namespace that the chart is installed in.")]
 Name = Annotated[str, typer.Option(help="The name of the chart's Service and Lease.")]

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -12,12 +13,14 @@ import yaml
 from pydantic import ValidationError
 
 from queuescaler.cli.common import fail, problems_in
-from queuescaler.cli.yaml_limits import YamlLimitError, check_json_depth, check_limits
 from queuescaler.resource.crd import LONGEST_NAME
 from queuescaler.resource.spec import API_VERSION, KIND, NAME_PATTERN, Spec, parse_spec
 from queuescaler.runtime.schedules import problems_with
 
 LARGEST_FILE = 8 * 1024 * 1024
+MAX_DEPTH = 100
+MAX_ALIASED_BYTES = 8 * 2**20
+NODE_BYTES = 16  # what a value counts for beside its text, so that empty ones aren't free
 _TOP_LEVEL = {"apiVersion", "kind", "metadata", "spec", "status"}
 _NOT_JSON_SPACE = re.compile(r"[^ \t\r\n]")
 
@@ -77,7 +80,7 @@ def _documents(path: Path) -> list[Any]:
         return _parse(data)
     except OSError as error:
         fail(f"{path}: {error.strerror}")
-    except YamlLimitError as error:
+    except _LimitError as error:
         fail(f"{path} is refused: {error}")
     except yaml.MarkedYAMLError as error:
         where = f"line {error.problem_mark.line + 1}" if error.problem_mark else "its end"
@@ -94,9 +97,9 @@ def _parse(data: bytes) -> list[Any]:
     try:
         documents = list(_json_values(data.decode(json.detect_encoding(data))))
     except (ValueError, RecursionError):
-        check_limits(data)
+        _check_limits(data)
         return list(yaml.load_all(data, _Loader))
-    check_json_depth(documents)
+    _check_json_depth(documents)
     return documents
 
 
@@ -139,3 +142,68 @@ def _validate(path: Path, document: dict[str, Any]) -> Manifest:
     for problem in problems_with(spec.schedules):
         typer.echo(f"warning: {problem}", err=True)
     return Manifest(namespace, str(name), spec)
+
+
+class _LimitError(Exception):
+    def __init__(self, event: yaml.Event | None, cause: str) -> None:
+        super().__init__(f"at line {event.start_mark.line + 1}, {cause}" if event and event.start_mark else cause)
+
+
+@dataclass
+class _Extent:
+    """Of a value, with its aliases written out."""
+
+    size: int = NODE_BYTES
+    depth: int = 0
+    complete: bool = True
+
+
+def _check_limits(data: bytes) -> None:
+    """Measures YAML before it is built, since a few lines of aliases can stand for gigabytes. Merge keys count too."""
+    anchors: dict[str | None, _Extent] = {}
+    parents: list[_Extent] = []
+    aliased = 0
+    for event in yaml.parse(data, yaml.CSafeLoader):
+        match event:
+            case yaml.CollectionStartEvent():
+                anchors[event.anchor] = value = _Extent(depth=1, complete=False)
+                _check_depth(event, len(parents) + 1)
+                parents.append(value)
+                continue
+            case yaml.CollectionEndEvent():
+                value = parents.pop()
+                value.complete = True
+            case yaml.ScalarEvent():
+                anchors[event.anchor] = value = _Extent(NODE_BYTES + len(event.value))
+            case yaml.AliasEvent():
+                value = anchors.get(event.anchor, _Extent())  # the loader reports an unknown one
+                aliased += value.size
+                _check_alias(event, value, aliased)
+                _check_depth(event, len(parents) + value.depth)
+            case _:  # between documents, which don't share anchors
+                anchors.clear()
+                continue
+        if parents:
+            parents[-1].size += value.size
+            parents[-1].depth = max(parents[-1].depth, value.depth + 1)
+
+
+def _check_json_depth(documents: list[Any]) -> None:
+    """JSON has no aliases, so it can be measured once it is built."""
+    level, depth = documents, 0
+    while level := [each for each in level if isinstance(each, dict | list)]:
+        depth += 1
+        _check_depth(None, depth)
+        level = [value for each in level for value in (each.values() if isinstance(each, dict) else each)]
+
+
+def _check_alias(event: yaml.AliasEvent, value: _Extent, aliased: int) -> None:
+    if not value.complete:
+        raise _LimitError(event, "an alias refers to a value that contains it")
+    if aliased > MAX_ALIASED_BYTES:
+        raise _LimitError(event, f"its aliases expand to more than {MAX_ALIASED_BYTES // 2**20} MiB")
+
+
+def _check_depth(event: yaml.Event | None, depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise _LimitError(event, f"values are nested more than {MAX_DEPTH} deep")

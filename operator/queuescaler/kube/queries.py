@@ -1,4 +1,4 @@
-"""Asks the API server who someone is and what they may do, and remembers the answers for a while."""
+"""What the servers ask of the cluster: a QueueScaler's status, who a caller is, and what they may do."""
 
 import asyncio
 import hashlib
@@ -7,7 +7,11 @@ import time
 from collections.abc import Mapping
 
 from queuescaler.kube.client.api import Api
-from queuescaler.kube.client.resources import ACCESS_REVIEWS, TOKEN_REVIEWS, Object, Resource
+from queuescaler.kube.client.resources import ACCESS_REVIEWS, QUEUESCALERS, TOKEN_REVIEWS, Object, Resource
+from queuescaler.kube.install.leadership import Leadership
+from queuescaler.kube.reconcile.context import OperatorContext
+from queuescaler.resource.status import Status
+from queuescaler.runtime.reporting import STALE_AFTER, Key
 
 AUDIENCE = "queuescaler"
 YES_FOR = 60.0  # seconds; longer than the HPA's period, or each of its reads would cost a review
@@ -16,7 +20,32 @@ MOST_REMEMBERED = 10_000
 TOKENS_AT_ONCE = 4  # anyone can send a token, and must not be able to crowd out our own calls
 
 
+class Answers:
+    """A current status, or none. Both replicas give the same desired count."""
+
+    def __init__(self, context: OperatorContext, leadership: Leadership) -> None:
+        self._context, self._leadership = context, leadership
+
+    async def status_of(self, key: Key, *, from_memory: bool = False) -> Status | None:
+        """None if there is no such QueueScaler. Raises LookupError sooner than give an old number."""
+        watched = self._context.cache[QUEUESCALERS].get(key)
+        if not watched:
+            return None
+        if self._leadership.leading:
+            latest = self._context.latest.get(key)
+            if latest and latest.is_current():
+                return latest.status
+            if latest or time.monotonic() - self._leadership.since > STALE_AFTER:
+                raise LookupError(f"there is no recent decision for {key}")
+        elif not self._leadership.someone_leads:
+            raise LookupError("no replica of the operator has led lately")
+        found = watched if from_memory else await self._context.api.find(QUEUESCALERS.path(*key))
+        return Status.model_validate(found.get("status", {})) if found else None
+
+
 class Access:
+    """Remembers the API server's answers for a while."""
+
     def __init__(self, api: Api) -> None:
         self._api = api
         self._answers: dict[bytes, tuple[Object, float]] = {}

@@ -2,20 +2,23 @@
 
 import json
 import logging
+import math
 import os
+import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TextIO
 
 import typer
-from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 from pydantic.alias_generators import to_camel
+from pydantic_core import from_json
 
-from queuescaler.cli.common import fail
-from queuescaler.cli.output import unblocked
+from queuescaler.cli.common import fail, problems_in
+from queuescaler.cli.output.nonblocking import unblocked
 from queuescaler.scaling.sample import (
     Allowance,
     Begun,
@@ -36,6 +39,8 @@ Count = Annotated[int, Field(ge=0, le=2**64)]
 Pods = Annotated[int, Field(ge=0, le=1_000_000)]
 Seconds = Annotated[float, Field(ge=0, le=1e12)]
 _ONLY_IF_SET = "failed", "claimed", "slots", "deaf", "blind"
+LONGEST_LINE = 8 * 1024 * 1024
+_SAMPLE_START = re.compile(r'(?=\{"time": )')  # no string holds this, since its quotes would be escaped
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +65,7 @@ class _Unmeasured(_Line):
     entries: Count = 0
 
 
-class _Queue(_Model):
+class _Reading(_Model):
     waiting: Count
     in_flight: Count
     oldest_age_seconds: Seconds | None = None
@@ -110,13 +115,13 @@ class _Queue(_Model):
         )
 
 
-class _Stream(_Queue):
+class _StreamReading(_Reading):
     name: str
     group: str
 
 
-class _Measured(_Line, _Queue):
-    streams: list[_Stream] = []
+class _Measured(_Line, _Reading):
+    streams: list[_StreamReading] = []
 
     def reading(self) -> Reading:
         shares = tuple(Share(each.name, each.group, each.reading()) for each in self.streams)
@@ -214,3 +219,69 @@ def _ends_mid_line(path: Path) -> bool:
             return file.read(1) != b"\n"
     except OSError:  # it is empty, or may only be written
         return False
+
+
+def read_samples(samples: TextIO) -> Iterator[Sample]:
+    """A bad line ends the command, which names it."""
+    latest, number = -math.inf, 0
+    try:
+        for number, text in _texts(samples):  # noqa: B007 (the errors below name it)
+            sample = from_line(text)
+            if sample.time < latest:
+                raise ValueError(f"time goes back from {latest} to {sample.time}")
+            latest = sample.time
+            yield sample
+    except UnicodeDecodeError:
+        fail(f"the samples are not UTF-8 text, from line {number + 1} or soon after")
+    except json.JSONDecodeError as error:
+        fail(f"samples, line {number}: not one JSON object ({error.msg}, at column {error.pos + 1})")
+    except ValidationError as error:
+        fail(f"samples, line {number}: {'; '.join(problems_in(error))}")
+    except (ValueError, RecursionError) as error:
+        fail(f"samples, line {number}: {error}")
+    if latest == -math.inf:
+        fail("there are no samples")
+
+
+def _texts(samples: TextIO) -> Iterator[tuple[int, str]]:
+    """What should each be a sample, with its line number. A cut line is left out, with a note."""
+    number, cut = 0, None
+    while line := samples.readline(LONGEST_LINE):
+        number += 1
+        if len(line) == LONGEST_LINE:
+            fail(f"samples, line {number}: longer than {LONGEST_LINE // 2**20} MiB")
+        for text in _split_joined(line) if line.strip() else []:
+            if cut:
+                _note_cut(cut[0])
+            cut = (number, text) if _is_cut(text) else None
+            if not cut:
+                yield number, text
+    if cut and cut[1].endswith("\n"):
+        yield cut  # a recorder ends a cut line only to add a sample, so this one was written wrong
+    elif cut:
+        _note_cut(cut[0])
+
+
+def _note_cut(number: int) -> None:
+    typer.echo(f"note: samples, line {number}: skipped a sample that was cut short", err=True)
+
+
+def _is_cut(text: str) -> bool:
+    """What a full disk or a crash leaves: a JSON object with nothing wrong but that it stops short."""
+    return text.startswith("{") and _syntax_error(text).startswith("EOF while parsing")
+
+
+def _split_joined(line: str) -> list[str]:
+    """Parts a line where a recorder appended to a cut one with no newline between. Any other line stays whole."""
+    parts = [part for part in _SAMPLE_START.split(line) if part]
+    if len(parts) > 1 and _syntax_error(line) and all(_is_cut(part) or not _syntax_error(part) for part in parts):
+        return parts
+    return [line]
+
+
+def _syntax_error(text: str) -> str:
+    try:
+        from_json(text.rstrip("\r\n").encode(errors="replace"))
+    except ValueError as error:
+        return str(error)
+    return ""

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from queuescaler.cli.common import duration, fail
-from queuescaler.cli.manifests import read_objects
+from queuescaler.cli.inputs.manifests import read_objects
 
 
 def _drain_time(text: str) -> str:

@@ -39,7 +39,7 @@ def explain(
     Example:
       kubectl queuescaler explain emails -n shop
     """
-    from queuescaler.cli.explanation import explanation
+    from queuescaler.cli.output.explanation import explanation
     from queuescaler.kube.plugin.evidence import gather
 
     with _kubectl(context, kubeconfig, name, namespace or None) as kubectl:
@@ -63,7 +63,7 @@ def report(
     Example:
       kubectl queuescaler report -A
     """
-    from queuescaler.cli.report import as_object, table
+    from queuescaler.cli.output.report import as_object, table
     from queuescaler.kube.plugin.standings import standings
 
     with _kubectl(context, kubeconfig, namespace or None) as kubectl:

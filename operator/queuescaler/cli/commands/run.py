@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from queuescaler.cli import table
 from queuescaler.cli.common import JsonLogs, duration, fail, log_to_stderr, run_until_signalled
-from queuescaler.cli.manifests import FileOption, Manifest, NameOption, read_manifest
-from queuescaler.cli.output import unblocked_stdio
-from queuescaler.cli.recording import RecordOption, recorder
-from queuescaler.local.pool import Pool
+from queuescaler.cli.inputs.manifests import FileOption, Manifest, NameOption, read_manifest
+from queuescaler.cli.inputs.recording import RecordOption, recorder
+from queuescaler.cli.output import table
+from queuescaler.cli.output.nonblocking import unblocked_stdio
+from queuescaler.local import Pool
 from queuescaler.resource.status import Status
 from queuescaler.runtime.loop import Loop, Report
 from queuescaler.runtime.reporting import Key, Latest, Verdict, status_of
@@ -54,7 +54,7 @@ def run(
 
 
 async def _run(manifest: Manifest, command: list[str], grace: float, port: int, board: "_Board") -> None:
-    from queuescaler.cli.environment import sampler_for
+    from queuescaler.cli.inputs.environment import sampler_for
     from queuescaler.serving import monitoring, pressure
     from queuescaler.serving.prometheus import Reports
     from queuescaler.serving.server import listening

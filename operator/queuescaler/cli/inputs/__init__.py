@@ -1,0 +1,1 @@
+"""What the commands read: manifests, recordings, and the environment that stands in for Secrets."""

@@ -1,1 +1,0 @@
-"""Answers questions from the cluster: a status, a permission."""

@@ -1,1 +1,0 @@
-"""Workers as local processes, for one server with no Kubernetes."""
