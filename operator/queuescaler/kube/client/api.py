@@ -63,9 +63,9 @@ class Api:
             return None
 
     async def pages(
-        self, path: str, labels: str = "", fields: str = "", accept: str = JSON, seconds: float = LIST_TIMEOUT
+        self, path: str, labels: str = "", accept: str = JSON, seconds: float = LIST_TIMEOUT
     ) -> AsyncIterator[Object]:
-        query = {"limit": str(PAGE), "labelSelector": labels, "fieldSelector": fields}
+        query = {"limit": str(PAGE), "labelSelector": labels}
         while True:
             page = await self._call("GET", path, query=query, accept=accept, seconds=seconds)
             yield page | {"items": page["items"] or []}  # an empty list of metadata comes as null
