@@ -13,8 +13,8 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 from queuescaler.cli.assembly import NEW_OBJECTS_PER_COLLECTION
+from queuescaler.queues.celery import heartbeats
 from queuescaler.queues.celery import reader as reader_module
-from queuescaler.queues.celery import subscription, workers
 from queuescaler.queues.reader import PodNames
 from queuescaler.scaling.sample import Fleet, Pod, Removal, Sample
 from queuescaler.scaling.settings import Settings
@@ -35,7 +35,7 @@ async def measure(broker, count, prefetched, clock):
     channel.qos.restore_at_shutdown = False
     await reader.read(broker.client)
     await broker.listening()
-    subscription.Subscription.join(broker.client.connection_pool, reader._keys.channels(0), heard.append)
+    heartbeats.Subscription.join(broker.client.connection_pool, reader._keys.channels(0), heard.append)
     buffer = []
     for sample in range(SAMPLES):
         for _ in range(ENDED * count if sample else prefetched * count):
@@ -71,7 +71,7 @@ async def main():
     clock = SimpleNamespace(now=time.monotonic(), monotonic=lambda: clock.now)
     for count, prefetched in ((5, 8), (500, 0), (500, 8)):
         async with AsyncExitStack() as stack:
-            for module in (reader_module, workers, subscription):
+            for module in (reader_module, heartbeats):
                 stack.enter_context(patch.object(module, "time", clock))
             await measure(Broker(stack.enter_context(RedisServer()), stack), count, prefetched, clock)
 

@@ -7,7 +7,7 @@ from redis.asyncio import Redis
 from queuescaler.backtest.from_streams import read_streams
 from queuescaler.queues.redis.endpoint import parse_url
 from queuescaler.queues.streams import history
-from queuescaler.queues.streams.ids import LAST_ID, EntryId
+from queuescaler.queues.streams.entries import LAST_ID, EntryId
 from queuescaler.resource.queues import Stream
 from tests.support.redis_cluster import cluster, wait_until_formed
 from tests.support.redis_server import RedisServer

@@ -6,7 +6,7 @@ from queuescaler.cli import table
 from queuescaler.cli.explanation import explanation
 from queuescaler.kube.queries.evidence import Evidence
 from queuescaler.kube.reconcile.queuescaler import QueueScaler
-from queuescaler.queues.total import total_of
+from queuescaler.queues.reader import total_of
 from queuescaler.resource.status import Status
 from queuescaler.runtime.loop import Report, settings_for
 from queuescaler.runtime.reporting import Verdict, status_of

@@ -9,9 +9,9 @@ import pytest
 from queuescaler.kube.client.api import connect
 from queuescaler.kube.client.cache import new_cache
 from queuescaler.kube.client.resources import QUEUESCALERS
-from queuescaler.kube.reconcile.context import OperatorContext
 from queuescaler.kube.reconcile.controller import Controller
 from queuescaler.kube.reconcile.plan import MetricsApi
+from queuescaler.kube.reconcile.workload import OperatorContext
 from queuescaler.queues.celery.reader import CeleryReader
 from queuescaler.resource.spec import PAUSE_ANNOTATION, parse_spec
 from queuescaler.resource.status import Status

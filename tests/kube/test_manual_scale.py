@@ -4,7 +4,7 @@ import pytest
 
 from queuescaler.kube.client.cache import new_cache
 from queuescaler.kube.client.resources import DEPLOYMENTS
-from queuescaler.kube.reconcile.manual_scale import ManualScaleDetector
+from queuescaler.kube.reconcile.ownership import ManualScaleDetector
 from queuescaler.kube.reconcile.target import Target
 from queuescaler.resource.spec import ScaleTargetRef
 

@@ -8,7 +8,7 @@ from unittest.mock import patch
 
 import pytest
 
-from queuescaler.queues.total import total_of
+from queuescaler.queues.reader import total_of
 from queuescaler.resource.status import BEAT
 from queuescaler.runtime.hindsight import QUIET_SECONDS
 from queuescaler.scaling.sample import Reading, Share

@@ -12,9 +12,9 @@ from queuescaler.kube.install.installation import Installation
 from queuescaler.kube.install.leadership import Leadership, LeaseTimes
 from queuescaler.kube.queries.answers import Answers
 from queuescaler.kube.reconcile import controller as controller_module
-from queuescaler.kube.reconcile.context import OperatorContext
 from queuescaler.kube.reconcile.controller import Controller
 from queuescaler.kube.reconcile.plan import MetricsApi
+from queuescaler.kube.reconcile.workload import OperatorContext
 from queuescaler.runtime.loop import ActionError
 from queuescaler.runtime.reporting import Key
 from tests.support.certificates import issue

@@ -9,7 +9,7 @@ import pytest
 from queuescaler.queues.bullmq.events import MOST_BYTES
 from queuescaler.queues.bullmq.limits import ABSENCES
 from queuescaler.queues.bullmq.reader import MAX_ACTIVE_JOBS, BullMqReader
-from queuescaler.queues.quota import Quota
+from queuescaler.queues.reader import Quota
 from queuescaler.resource.bullmq import BullMq
 from queuescaler.scaling.decide import decide
 from queuescaler.scaling.sample import Allowance, Begun, Fleet, Pod, Problem, Removal, Sample, UnmeasurableError

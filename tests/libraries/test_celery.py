@@ -10,8 +10,7 @@ from kombu import Exchange, Queue, pools
 from redis.asyncio import Redis, RedisCluster
 
 from queuescaler.queues.celery.wire import BYTES_PER_READING
-from queuescaler.queues.quota import Quota
-from queuescaler.queues.reader import PodNames
+from queuescaler.queues.reader import PodNames, Quota
 from queuescaler.scaling.decision import Trouble
 from queuescaler.scaling.sample import Effect, Problem, UnmeasurableError
 from tests.libraries.harness import DRAIN_TIME
@@ -143,7 +142,7 @@ async def test_a_subscription_that_never_gets_through_does_not_hold_the_fleet_fo
     async def dropped(*_):  # as by a proxy that has no pub/sub
         raise ConnectionError
 
-    monkeypatch.setattr("queuescaler.queues.celery.subscription.Subscription._listen", dropped)
+    monkeypatch.setattr("queuescaler.queues.celery.heartbeats.Subscription._listen", dropped)
 
     reading = await broker.read_until(broker.reader(), lambda reading: "Listening" not in reasons(reading))
 
@@ -157,8 +156,8 @@ async def test_a_subscription_that_failed_only_while_redis_was_down_wakes_no_fle
         attempts.append(1)
         raise ConnectionError
 
-    monkeypatch.setattr("queuescaler.queues.celery.subscription.Subscription._listen", refused)
-    monkeypatch.setattr("queuescaler.queues.celery.subscription.RETRY_SECONDS", 0.001)
+    monkeypatch.setattr("queuescaler.queues.celery.heartbeats.Subscription._listen", refused)
+    monkeypatch.setattr("queuescaler.queues.celery.heartbeats.RETRY_SECONDS", 0.001)
     reader = broker.reader()
     await reader.read(broker.client)
     await eventually(lambda: len(attempts) > 20, "many attempts, with no reading between them")

@@ -7,7 +7,7 @@ from rq import Retry
 from rq.scheduler import RQScheduler
 from rq.suspension import resume, suspend
 
-from queuescaler.queues.quota import Quota
+from queuescaler.queues.reader import Quota
 from queuescaler.queues.rq import backlog, snapshot
 from tests.libraries.with_rq.steps import FAILS
 

@@ -7,7 +7,7 @@ from random import Random
 
 import pytest
 
-from queuescaler.queues.total import total_of
+from queuescaler.queues.reader import total_of
 from queuescaler.scaling.decision import Estimates, PressureState, Reason, Trouble
 from queuescaler.scaling.report.totals import on_time_percent
 from queuescaler.scaling.sample import Effect, Fleet, Held, Reading, Remark, Sample, Share, Upcoming

@@ -5,7 +5,7 @@ import math
 from typing import NamedTuple
 
 from queuescaler.queues.streams.deliveries import Deliveries, Holdings, Pending
-from queuescaler.queues.streams.ids import EntryId
+from queuescaler.queues.streams.entries import EntryId
 
 ORIGIN = 1_800_000_000
 INTERVAL = 2.0

@@ -5,7 +5,7 @@ import traceback
 
 import pytest
 
-from queuescaler.queues.streams.ids import EntryId
+from queuescaler.queues.streams.entries import EntryId
 from queuescaler.queues.streams.waiting import WaitingCounter
 from queuescaler.scaling.sample import Problem, UnmeasurableError
 from tests.streams.proxy import proxy

@@ -8,7 +8,7 @@ from redis.asyncio import Redis
 
 from queuescaler.backpressure import Worker
 from queuescaler.queues.streams.deliveries import Deliveries, Pending
-from queuescaler.queues.streams.ids import EntryId
+from queuescaler.queues.streams.entries import EntryId
 from queuescaler.scaling.estimate.jobs import abandoned_entries
 from queuescaler.scaling.sample import Fleet, Held
 from tests.support.streams import add, create, sampling, take

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from queuescaler.queues.quota import Quota
+from queuescaler.queues.reader import Quota
 from queuescaler.queues.redis.connections import Connections
 from queuescaler.queues.streams import discovery
-from queuescaler.queues.streams.globs import Glob
+from queuescaler.queues.streams.discovery import Glob
 from queuescaler.scaling.decision import Reason
 from queuescaler.scaling.sample import Effect, Fleet, Sample
 from queuescaler.scaling.settings import Settings

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from queuescaler.queues.streams.deliveries import Deliveries, Pending
-from queuescaler.queues.streams.ids import EntryId
+from queuescaler.queues.streams.entries import EntryId
 from tests.streams.consumers import INTERVAL, ORIGIN, Job, one_read, watch
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from queuescaler.queues.quota import Quota
+from queuescaler.queues.reader import Quota
 from queuescaler.scaling.sample import Problem, UnmeasurableError
 from tests.support.streams import add, create, failure_of, sampling, take
 

@@ -14,7 +14,7 @@ from queuescaler.backpressure.keys import sent_key
 from queuescaler.backpressure.link import Link
 from queuescaler.backpressure.message import KEY_FIELD
 from queuescaler.backpressure.scripts import EVEN_WHEN_FULL, ID_ORDER, Script
-from queuescaler.queues.streams.ids import EntryId
+from queuescaler.queues.streams.entries import EntryId
 
 PAGE = 100  # entries that one script reads
 

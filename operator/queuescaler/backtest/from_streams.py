@@ -12,8 +12,8 @@ from queuescaler.backtest.spool import Spool
 from queuescaler.queues.redis.connections import Client, Server
 from queuescaler.queues.redis.endpoint import Endpoint
 from queuescaler.queues.streams.discovery import Discovery
+from queuescaler.queues.streams.entries import EARLIEST_TIME, EntryId
 from queuescaler.queues.streams.history import Extent, extent_of, pages_of_ids
-from queuescaler.queues.streams.ids import EARLIEST_TIME, EntryId
 from queuescaler.resource.queues import Stream
 from queuescaler.scaling.sample import Problem, UnmeasurableError
 

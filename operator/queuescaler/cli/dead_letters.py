@@ -14,7 +14,7 @@ from queuescaler.cli.common import fail
 from queuescaler.queues.redis.connections import Server
 from queuescaler.queues.redis.endpoint import parse_url
 from queuescaler.queues.redis.errors import explain
-from queuescaler.queues.streams.ids import EntryId
+from queuescaler.queues.streams.entries import EntryId
 from queuescaler.runtime.text import printable
 from queuescaler.scaling.sample import UnmeasurableError
 

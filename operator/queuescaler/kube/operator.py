@@ -11,9 +11,9 @@ from queuescaler.kube.client.watches import Watch, Watches
 from queuescaler.kube.install.installation import Installation
 from queuescaler.kube.install.leadership import Leadership, LeaseTimes
 from queuescaler.kube.install.registration import Install, Registration
-from queuescaler.kube.reconcile.context import OperatorContext
 from queuescaler.kube.reconcile.controller import Controller
 from queuescaler.kube.reconcile.leaderless import announce_while_leaderless
+from queuescaler.kube.reconcile.workload import OperatorContext
 from queuescaler.runtime.loop import Report
 
 

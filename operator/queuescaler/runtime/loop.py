@@ -38,7 +38,7 @@ class ActionError(Exception):
     """An expected failure to see or change the workload. The next turn tries again."""
 
 
-class Queue(Protocol):
+class Source(Protocol):
     async def read(self) -> Reading:
         """Raises UnmeasurableError."""
 
@@ -84,7 +84,7 @@ class Loop:
         self,
         name: str,
         spec: Spec,
-        queue: Queue,
+        queue: Source,
         workload: Workload,
         learned: State | Estimates,
         *,

@@ -9,9 +9,8 @@ from queuescaler.scaling.estimate.startup import MIN_STUCK_SECONDS
 from queuescaler.scaling.forecast import forecast
 from queuescaler.scaling.guards import evidence, need, running_jobs
 from queuescaler.scaling.guards.spec import within_spec
-from queuescaler.scaling.inputs import Inputs
+from queuescaler.scaling.inputs import Inputs, within_reach
 from queuescaler.scaling.learn import learn
-from queuescaler.scaling.reach import within_reach
 from queuescaler.scaling.report.account import Account
 from queuescaler.scaling.report.conditions import alarm
 from queuescaler.scaling.report.pressure import highest, pressures

@@ -1,7 +1,7 @@
 """What the operator would see of the world: no more than Redis and the API server tell."""
 
 from queuescaler.queues.streams.deliveries import Deliveries, Pending
-from queuescaler.queues.streams.ids import EntryId
+from queuescaler.queues.streams.entries import EntryId
 from queuescaler.scaling.sample import Fleet, Pod, Reading
 from queuescaler.simulation.behaviour import Behaviour
 from queuescaler.simulation.cluster import Cluster

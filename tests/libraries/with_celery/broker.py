@@ -9,8 +9,8 @@ from types import SimpleNamespace
 from celery import Celery
 from redis.asyncio import Redis
 
+from queuescaler.queues.celery.heartbeats import Heartbeats
 from queuescaler.queues.celery.reader import CeleryReader
-from queuescaler.queues.celery.workers import Workers
 from queuescaler.resource.celery import Celery as Options
 from tests.support.waiting import eventually
 
@@ -114,8 +114,8 @@ class Farm:
         self.broker, self.app, self.workers, self.numbers = broker, broker.app(), [], count()
         self.now, self.sent, self.done, self.waits, self.readings = 0.0, 0, 0, [], []
         self._origin, self._heard, self._reader = time.monotonic(), asyncio.Event(), None
-        clock, hear = SimpleNamespace(monotonic=lambda: self._origin + self.now), Workers.hear
-        for module in ("reader", "workers", "subscription"):
+        clock, hear = SimpleNamespace(monotonic=lambda: self._origin + self.now), Heartbeats.hear
+        for module in ("reader", "heartbeats"):
             monkeypatch.setattr(f"queuescaler.queues.celery.{module}.time", clock)
         monkeypatch.setattr("kombu.transport.redis.time", lambda: time.time() - 180)  # the workers' clocks are wrong
 
@@ -123,7 +123,7 @@ class Farm:
             self._heard.set()
             hear(workers, beat)
 
-        monkeypatch.setattr(Workers, "hear", heard)
+        monkeypatch.setattr(Heartbeats, "hear", heard)
 
     async def watch(self, *queues, **options):
         """With a new reader."""

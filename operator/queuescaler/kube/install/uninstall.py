@@ -14,8 +14,8 @@ from queuescaler.kube.client.resources import LEASES, QUEUESCALERS
 from queuescaler.kube.client.watches import RETRY_AFTER, Watches
 from queuescaler.kube.install.installation import Installation
 from queuescaler.kube.install.leadership import LEAVING_UNTIL, LeaseTimes
+from queuescaler.kube.reconcile.ownership import wake
 from queuescaler.kube.reconcile.queuescaler import QueueScaler
-from queuescaler.kube.reconcile.waking import wake
 from queuescaler.runtime.reporting import timestamp
 
 NOTICE = timedelta(seconds=60)  # it lapses by itself, in case the uninstall is given up

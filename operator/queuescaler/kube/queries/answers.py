@@ -4,7 +4,7 @@ import time
 
 from queuescaler.kube.client.resources import QUEUESCALERS
 from queuescaler.kube.install.leadership import Leadership
-from queuescaler.kube.reconcile.context import OperatorContext
+from queuescaler.kube.reconcile.workload import OperatorContext
 from queuescaler.resource.status import Status
 from queuescaler.runtime.reporting import STALE_AFTER, Key
 

@@ -13,14 +13,11 @@ from pydantic import ValidationError
 
 from queuescaler.kube.client.cache import status_of
 from queuescaler.kube.client.resources import QUEUESCALERS, Object
-from queuescaler.kube.reconcile.context import OperatorContext
-from queuescaler.kube.reconcile.queuescaler import QueueScaler
-from queuescaler.kube.reconcile.secrets import Secrets
+from queuescaler.kube.reconcile.ownership import wake
+from queuescaler.kube.reconcile.queuescaler import QueueScaler, Secrets
 from queuescaler.kube.reconcile.status_writer import AT_ONCE, StatusWriter
-from queuescaler.kube.reconcile.waking import wake
-from queuescaler.kube.reconcile.workload import ClusterWorkload
-from queuescaler.queues.quota import Quota
-from queuescaler.queues.reader import PodNames
+from queuescaler.kube.reconcile.workload import ClusterWorkload, OperatorContext
+from queuescaler.queues.reader import PodNames, Quota
 from queuescaler.queues.readers import reader_for
 from queuescaler.queues.redis.connections import Connections
 from queuescaler.queues.redis.endpoint import resolve

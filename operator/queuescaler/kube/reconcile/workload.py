@@ -2,36 +2,89 @@
 
 import logging
 import time
-from dataclasses import replace
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
+from typing import NamedTuple
 
-from queuescaler.kube.client.api import ApiError
+from queuescaler.kube.client.api import Api, ApiError
+from queuescaler.kube.client.cache import Cache
 from queuescaler.kube.client.resources import HPAS, QUEUESCALERS
-from queuescaler.kube.reconcile.context import OperatorContext
 from queuescaler.kube.reconcile.events import Events
 from queuescaler.kube.reconcile.evictions import Evictions
-from queuescaler.kube.reconcile.failures import Failures
-from queuescaler.kube.reconcile.hands_off import reason_to_be_blind, reason_to_keep_hands_off
 from queuescaler.kube.reconcile.hpa import Hpa
-from queuescaler.kube.reconcile.manual_scale import ManualScaleDetector
-from queuescaler.kube.reconcile.plan import Observed, Step, plan, scaling_verdict
+from queuescaler.kube.reconcile.ownership import ManualScaleDetector, reason_to_be_blind, reason_to_keep_hands_off
+from queuescaler.kube.reconcile.plan import Failure, MetricsApi, Observed, Step, plan, scaling_verdict
 from queuescaler.kube.reconcile.queuescaler import QueueScaler
-from queuescaler.kube.reconcile.status_writer import StatusWriter
+from queuescaler.kube.reconcile.status_writer import StatusWriter, WriteLimiter
 from queuescaler.kube.reconcile.target import Scale, Target
 from queuescaler.queues.reader import PodNames
 from queuescaler.resource.spec import PAUSE_ANNOTATION
 from queuescaler.runtime.finishing import Finishing
 from queuescaler.runtime.hindsight import with_hindsight
 from queuescaler.runtime.loop import Report
-from queuescaler.runtime.reporting import Latest, Verdict, out_of_action, status_of
+from queuescaler.runtime.reporting import Key, Latest, Verdict, out_of_action, status_of
 from queuescaler.scaling.decision import Reason
 from queuescaler.scaling.sample import Fleet, Reading, Unknown
+
+RETRY_AFTER = 15.0  # seconds, for the steps that scaling can do without
+_CAN_WAIT = (Step.WRITE_HPA, Step.REMOVE_HPA)
 
 WORTH_A_POD_LIST = 1.0  # seconds that an entry must have been held; younger ones need no look at the pods
 _HPA_IS_FIRST = "the HPA can't be kept from removing it first"
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class OperatorContext:
+    """What all QueueScalers have in common."""
+
+    api: Api
+    cache: Cache
+    metrics_api: Callable[[], MetricsApi]
+    uninstalling: Callable[[], bool]
+    on_report: Callable[[Report], None]
+    on_error: Callable[[], None] = lambda: None
+    latest: dict[Key, Latest] = field(default_factory=dict)
+    limiter: WriteLimiter = field(default_factory=WriteLimiter)
+
+
+class _Failed(NamedTuple):
+    message: str
+    first_at: float
+    last_at: float
+
+
+class Failures:
+    """The steps that the API server refused. One that fails stops no other, and is remembered until it works."""
+
+    def __init__(self) -> None:
+        self._failed: dict[Step, _Failed] = {}
+
+    def __contains__(self, step: Step) -> bool:
+        return step in self._failed
+
+    def current(self) -> dict[Step, Failure]:
+        return {step: Failure(each.message, each.last_at - each.first_at) for step, each in self._failed.items()}
+
+    async def attempt(self, step: Step, call: Callable[[], Awaitable[None]]) -> None:
+        before, began = self._failed.get(step), time.monotonic()
+        if before and step in _CAN_WAIT and began - before.last_at < RETRY_AFTER:
+            return
+        try:
+            await call()
+        except ApiError as error:
+            if not before or before.message != str(error):
+                log.warning("%s", error)
+            self._failed[step] = _Failed(str(error), before.first_at if before else began, time.monotonic())
+        else:
+            self._failed.pop(step, None)
+
+    def keep_only(self, steps: Collection[Step]) -> None:
+        """A step that is no longer needed is no longer failing."""
+        self._failed = {step: each for step, each in self._failed.items() if step in steps}
 
 
 class ClusterWorkload:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from queuescaler.queues.bullmq.jobs import Job
+from queuescaler.queues.bullmq.keys import Job
 from queuescaler.queues.bullmq.snapshot import Kept, Snapshot
 
 ENDS = b"completed", b"failed"

@@ -8,8 +8,7 @@ from collections.abc import Iterator, Mapping
 from itertools import islice, pairwise
 from typing import NamedTuple
 
-from queuescaler.queues.bullmq.jobs import Job
-from queuescaler.queues.bullmq.keys import Command, Keys
+from queuescaler.queues.bullmq.keys import Command, Job, Keys
 from queuescaler.queues.bullmq.snapshot import Snapshot, scored
 from queuescaler.queues.delayed import GRACE_SECONDS
 from queuescaler.scaling.sample import Begun

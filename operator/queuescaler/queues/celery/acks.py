@@ -6,8 +6,8 @@ more tasks running than there are entries. A late one comes with an end.
 
 import math
 
+from queuescaler.queues.celery.heartbeats import BEAT_SECONDS, MARGIN, Heartbeats
 from queuescaler.queues.celery.tasks import Task, Tasks
-from queuescaler.queues.celery.workers import BEAT_SECONDS, MARGIN, Workers
 
 EARLY, GUESSED_LATE, LATE = -1, 1, 4  # each sign of an early acknowledgement takes one away
 STEADY_EXCESS, FADING = 3, 0.9  # of running tasks over entries, summed over the readings
@@ -28,7 +28,7 @@ class Acks:
     def is_sure(self, task: Task) -> bool:
         return self._beliefs.get(task.entry.task, GUESSED_LATE) != GUESSED_LATE
 
-    def learn(self, tasks: Tasks, left: list[tuple[float, Task]], workers: Workers, started: int, spare: int) -> int:
+    def learn(self, tasks: Tasks, left: list[tuple[float, Task]], workers: Heartbeats, started: int, spare: int) -> int:
         """`left` has the entries that went lately, and when. `spare` is those of the starts that nothing explains.
 
         Returns how many entries are evidently running.

@@ -11,16 +11,16 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 
 from queuescaler.queues.celery.acks import Acks
+from queuescaler.queues.celery.heartbeats import BEAT_SECONDS, MARGIN, Heartbeats
 from queuescaler.queues.celery.lists import TaskList
 from queuescaler.queues.celery.tasks import Cohort, Task, Tasks, count, take
-from queuescaler.queues.celery.workers import BEAT_SECONDS, MARGIN, Workers
 from queuescaler.scaling.sample import Begun
 
 MEMORY_TASKS = 200  # by which unseen ones are shared out
 
 
 class Ledger:
-    def __init__(self, lists: Mapping[str, Sequence[TaskList]], tasks: Tasks, workers: Workers, acks: Acks) -> None:
+    def __init__(self, lists: Mapping[str, Sequence[TaskList]], tasks: Tasks, workers: Heartbeats, acks: Acks) -> None:
         self._lists, self._tasks, self._workers, self._acks = lists, tasks, workers, acks
         self.arrived, self.completed, self.running = Counter[str](), Counter[str](), Counter[str]()
         self._traffic, self._owed = dict.fromkeys(lists, 0.0), dict.fromkeys(lists, 0.0)  # lately; by rounding

@@ -15,21 +15,18 @@ from itertools import chain, groupby, islice
 
 from redis.asyncio import Redis
 
-from queuescaler.queues.celery import remarks
+from queuescaler.queues.celery import diagnostics
 from queuescaler.queues.celery.acks import Acks
 from queuescaler.queues.celery.formats import Keys, tag_of
+from queuescaler.queues.celery.heartbeats import Heartbeats, Subscription
 from queuescaler.queues.celery.ledger import Ledger
 from queuescaler.queues.celery.lists import TaskList
-from queuescaler.queues.celery.subscription import Subscription
 from queuescaler.queues.celery.tasks import Tasks, count
 from queuescaler.queues.celery.unacked import Unacked
 from queuescaler.queues.celery.wire import LARGE, Wire
-from queuescaler.queues.celery.workers import Workers
-from queuescaler.queues.quota import Quota
-from queuescaler.queues.reader import PodNames, never_seen
+from queuescaler.queues.reader import PodNames, Quota, never_seen, total_of
 from queuescaler.queues.redis.connections import Client
 from queuescaler.queues.redis.replies import expect, pair
-from queuescaler.queues.total import total_of
 from queuescaler.resource.celery import Celery
 from queuescaler.scaling.sample import Begun, Held, Problem, Reading, Remark, Share, UnmeasurableError, Upcoming
 
@@ -51,7 +48,7 @@ class CeleryReader:
     ) -> None:
         self._quota = (quota or Quota()).join(self)
         self._names, self._keys, self._waited, self._wire = options.names, Keys(options), waited, Wire()
-        self._workers, self._acks = Workers(options.worker_names, pods), Acks(late=options.acks_late)
+        self._workers, self._acks = Heartbeats(options.worker_names, pods), Acks(late=options.acks_late)
         self._subscription: Subscription | None = None
         self._epoch = self._readings_unsubscribed = 0
         self._joined_at = self._taken_unheard_at = -math.inf
@@ -99,13 +96,13 @@ class CeleryReader:
         self._taken_unheard_at = tasks.time if moved and not workers.ours else self._taken_unheard_at
 
         doubt, overflows = self._doubt(), unacked.horizon > -math.inf
-        unheard = doubt in (remarks.REFUSED, remarks.UNANSWERED, remarks.UNHEARD)
+        unheard = doubt in (diagnostics.REFUSED, diagnostics.UNANSWERED, diagnostics.UNHEARD)
         held_back = not workers.active and not all(task.began for task in tasks.due)  # so they are idle for a reason
         listed = (cohorts[0].arrived for cohorts in tasks.listed.values() if cohorts and not held_back)
         deaf = workers.count_the_deaf(min(listed, default=math.inf))
-        noted += [*([doubt] if doubt else ()), *(() if unheard else remarks.on_workers(tasks, workers, deaf))]
+        noted += [*([doubt] if doubt else ()), *(() if unheard else diagnostics.on_workers(tasks, workers, deaf))]
         if overflows:  # a worker that stops puts its tasks back in their list, where they are seen
-            noted.append(remarks.TOO_MANY if tasks.taken else Remark(*remarks.TOO_MANY[:2]))
+            noted.append(diagnostics.TOO_MANY if tasks.taken else Remark(*diagnostics.TOO_MANY[:2]))
         if refused := self._wire.refused:
             noted.append(Remark("SizesUnknown", f"Redis refuses {refused}, so large messages are read in batches."))
         shares = [
@@ -113,7 +110,7 @@ class CeleryReader:
         ]
         total = total_of(shares, self._epoch)
         held = total.held or tuple(row for worker in workers.live for row in worker.held(tasks.time))
-        unsure = total.estimated or doubt not in (None, remarks.NEVER_HEARD) or bool(unacked.guessed) or overflows
+        unsure = total.estimated or doubt not in (None, diagnostics.NEVER_HEARD) or bool(unacked.guessed) or overflows
         return replace(total, held=held, estimated=unsure, remarks=tuple(noted), slots=workers.slots, deaf=deaf)
 
     def _reading(self, name: str, redis_time: float, unheard: bool, blind: bool) -> Reading:
@@ -179,7 +176,7 @@ class CeleryReader:
         in_use, *found = await self._wire.send(usual, *own) if names else [True]
         self._never_seen = [name for name, signs in zip(names, found, strict=True) if not signs]
         in_use = in_use or self._workers.ours or len(self._never_seen) < len(self._names)
-        return [never_seen(name) for name in self._never_seen] if in_use else [remarks.NO_SIGN]
+        return [never_seen(name) for name in self._never_seen] if in_use else [diagnostics.NO_SIGN]
 
     async def _subscribe(self, client: Redis) -> None:
         """After a failover the client is another, while the workers and their counts are the same."""
@@ -196,19 +193,21 @@ class CeleryReader:
 
     @property
     def _is_new(self) -> bool:
-        return self._doubt() is remarks.LISTENING and time.monotonic() < self._joined_at + FIRST_LOOK_SECONDS
+        return self._doubt() is diagnostics.LISTENING and time.monotonic() < self._joined_at + FIRST_LOOK_SECONDS
 
     def _doubt(self) -> Remark | None:
         workers, subscription = self._workers, self._subscription
         if not subscription or subscription.refused:
-            return remarks.REFUSED
+            return diagnostics.REFUSED
         if self._readings_unsubscribed > MAX_READINGS_UNSUBSCRIBED:
-            return remarks.UNANSWERED
+            return diagnostics.UNANSWERED
         if time.monotonic() < max(self._joined_at, subscription.since) + ROUND * workers.interval or workers.undecided:
-            return remarks.LISTENING
+            return diagnostics.LISTENING
         if self._taken_unheard_at > workers.heard_at and not workers.ours:
-            return remarks.UNHEARD
-        return remarks.NEVER_HEARD if workers.heard_at == -math.inf else remarks.SILENT if workers.silent else None
+            return diagnostics.UNHEARD
+        return (
+            diagnostics.NEVER_HEARD if workers.heard_at == -math.inf else diagnostics.SILENT if workers.silent else None
+        )
 
 
 def _upcoming(tasks: Iterable[tuple[float, int]]) -> tuple[Upcoming, ...]:

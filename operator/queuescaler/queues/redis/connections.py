@@ -1,21 +1,22 @@
 """Clients, shared between all who use the same endpoint."""
 
 import asyncio
+import ipaddress
 import math
+import ssl
 import tempfile
 import time
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from redis.asyncio import BlockingConnectionPool, Connection, Redis, RedisCluster
+from redis.asyncio import BlockingConnectionPool, Connection, Redis, RedisCluster, SSLConnection
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
-from queuescaler.queues.redis import tls
 from queuescaler.queues.redis.deadline import deadline
 from queuescaler.queues.redis.endpoint import Endpoint
 from queuescaler.queues.redis.errors import TIMED_OUT, explained
@@ -28,6 +29,8 @@ READINGS, CONNECTIONS_PER_READING = 32, 4  # at once, for each endpoint
 _NO_PRIMARY = "No sentinel answered with a primary for masterName."
 
 Client = Redis | RedisCluster
+
+_NAME_MISMATCH = (62, 64)  # OpenSSL's X509_V_ERR_HOSTNAME_MISMATCH and X509_V_ERR_IP_ADDRESS_MISMATCH
 
 
 class Server:
@@ -123,7 +126,7 @@ class Server:
                 "ssl_certfile": self._file("cert", node.tls.cert),
                 "ssl_keyfile": self._file("key", node.tls.key),
             }
-        connection_class = tls.connection_class(node) if node.tls else Connection
+        connection_class = _tls_connection_class(node) if node.tls else Connection
         if node.cluster:
             client = RedisCluster(
                 ssl=bool(node.tls), require_full_coverage=False, retry=Retry(NoBackoff(), 2), **options
@@ -169,3 +172,43 @@ class Connections:
         if not self._users[endpoint]:
             del self._users[endpoint]
             await self._servers.pop(endpoint).close()
+
+
+def accepted_names(endpoint: Endpoint, host: str) -> list[str]:
+    """For the node at `host`, the likeliest first. Nodes often announce an address that no certificate carries."""
+    if endpoint.tls and endpoint.tls.server_name:
+        return [endpoint.tls.server_name]
+    given = [sentinel.host for sentinel in endpoint.sentinels] or [endpoint.host]
+    return sorted(dict.fromkeys([host, *given]), key=_is_address)
+
+
+def _tls_connection_class(endpoint: Endpoint) -> type[SSLConnection]:
+    """A class, because a Cluster client makes its own connections to the nodes that it finds."""
+
+    class NamedConnection(SSLConnection):
+        def __init__(self, **options: Any) -> None:
+            super().__init__(ssl_password="", **options)  # or OpenSSL would ask the terminal about an encrypted key
+
+        async def _connect(self) -> None:
+            names = accepted_names(endpoint, self.host)
+            for name in names:  # a handshake verifies one name, and nothing is sent before one succeeds
+                self._server_name = name
+                try:
+                    await super()._connect()  # type: ignore[no-untyped-call]
+                    return
+                except ssl.SSLCertVerificationError as error:
+                    if error.verify_code not in _NAME_MISMATCH or name == names[-1]:
+                        raise
+
+        def _connection_arguments(self) -> Mapping[str, Any]:
+            return {**super()._connection_arguments(), "server_hostname": self._server_name}
+
+    return NamedConnection
+
+
+def _is_address(host: str) -> bool:
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    return True

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from queuescaler.queues.delayed import GRACE_SECONDS
 from queuescaler.queues.redis.connections import Client
 from queuescaler.queues.rq.commands import fields, send, stamp
-from queuescaler.queues.rq.snapshot import Queue, Snapshot
+from queuescaler.queues.rq.snapshot import QueueKeys, Snapshot
 from queuescaler.scaling.sample import Begun
 
 CLOCKS_AGREE_WITHIN = 2.0  # seconds
@@ -63,7 +63,7 @@ class Backlog(NamedTuple):
         times = [self._arrival(each)[1] for each in self.head.values()]
         return not times or times[0] <= min(times) + CLOCKS_AGREE_WITHIN
 
-    async def read_jobs(self, client: Client, prefix: str, queue: Queue, taken: int) -> dict[bytes, Job]:
+    async def read_jobs(self, client: Client, prefix: str, queue: QueueKeys, taken: int) -> dict[bytes, Job]:
         """Those that have come or gone, and the first `taken`, which may have gone and come back."""
         changed = (self.head.keys() ^ set(queue.head)) | (self.due.keys() - queue.due.keys())
         ids = list(changed.union(list(self.head)[:taken]))
@@ -71,7 +71,7 @@ class Backlog(NamedTuple):
         return {job: fields(reply, _FIELDS) for job, reply in zip(ids, replies, strict=True)}
 
     def follow(
-        self, snapshot: Snapshot, queue: Queue, jobs: Mapping[bytes, Job], running: Collection[bytes], begun: int
+        self, snapshot: Snapshot, queue: QueueKeys, jobs: Mapping[bytes, Job], running: Collection[bytes], begun: int
     ) -> "Backlog":
         """`begun` is how many the workers' counts show to have been begun since the last look."""
         now, before, listed = snapshot.now, snapshot.before, set(queue.head)

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from queuescaler.queues.rq.snapshot import Queue, Snapshot, Worker
+from queuescaler.queues.rq.snapshot import QueueKeys, Snapshot, WorkerRecord
 
 
 class Completions(NamedTuple):
@@ -76,17 +76,17 @@ def between(before: Snapshot, after: Snapshot, last: Completions) -> Completions
     return found
 
 
-def _with_last_counts(before: Snapshot, after: Snapshot) -> Iterator[tuple[bytes, Worker, Worker]]:
+def _with_last_counts(before: Snapshot, after: Snapshot) -> Iterator[tuple[bytes, WorkerRecord, WorkerRecord]]:
     for key, worker in after.workers.items():
         if was := before.workers.get(key):
             # With the same birth, a count that steps back is a replica's that was behind.
             goes_on = was.birth == worker.birth and (worker.birth or was.ended <= worker.ended)
-            yield key, worker, was if goes_on else Worker()
+            yield key, worker, was if goes_on else WorkerRecord()
         elif key in after.registered and not before.too_many_workers:  # or else it is an old worker, found only now
-            yield key, worker, Worker()
+            yield key, worker, WorkerRecord()
 
 
-def _shown(before: Queue, after: Queue) -> int:
+def _shown(before: QueueKeys, after: QueueKeys) -> int:
     """At least so many ended. The registries have them all, unless results are not kept or jobs are retried."""
     new_results = sum(after.results_as_before) - sum(before.results)
     no_longer_running = len(before.leases.keys() - after.leases.keys())

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from queuescaler.queues.delayed import read_delayed
-from queuescaler.queues.quota import Quota
-from queuescaler.queues.reader import PodNames, never_seen
+from queuescaler.queues.reader import PodNames, Quota, never_seen, total_of
 from queuescaler.queues.redis.connections import Client
 from queuescaler.queues.redis.errors import explained
 from queuescaler.queues.redis.replies import pair
@@ -14,10 +13,8 @@ from queuescaler.queues.rq import completions, running
 from queuescaler.queues.rq.backlog import Backlog
 from queuescaler.queues.rq.commands import count
 from queuescaler.queues.rq.completions import Completions, Totals
-from queuescaler.queues.rq.deaf import DeafPods
-from queuescaler.queues.rq.running import LEASE_SECONDS, Lease, Running
+from queuescaler.queues.rq.running import LEASE_SECONDS, DeafPods, Lease, Running
 from queuescaler.queues.rq.snapshot import MAX_WORKERS, Snapshot, take
-from queuescaler.queues.total import total_of
 from queuescaler.resource.rq import Rq
 from queuescaler.scaling.sample import Effect, Held, Problem, Reading, Remark, Share, UnmeasurableError, Upcoming
 

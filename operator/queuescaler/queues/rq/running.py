@@ -5,12 +5,14 @@ hash lasts, which Redis expires by its own clock when the lease would end.
 """
 
 import re
+import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from queuescaler.queues.reader import PodNames
 from queuescaler.queues.redis.connections import Client
 from queuescaler.queues.rq.commands import fields, send, stamp
-from queuescaler.queues.rq.snapshot import Snapshot, Worker
+from queuescaler.queues.rq.snapshot import Snapshot, WorkerRecord
 from queuescaler.scaling.sample import Held
 
 LEASE_SECONDS = 90.0  # of a worker that renews it, on RQ's default settings
@@ -18,6 +20,9 @@ ENDLESS_LEASE_SECONDS = 400.0  # a SimpleWorker takes 420 for a job with no time
 
 _FIELDS = ("status", "started_at", "last_heartbeat", "worker_name", "timeout")
 _EXECUTION = re.compile(rb":[0-9a-f]{32}\Z")
+
+DEAF_AFTER = 10.0  # seconds, since an idle worker may be sweeping the registries
+LIST_EVERY = 30.0  # seconds, while a pod is suspected
 
 
 class Lease(NamedTuple):
@@ -113,6 +118,38 @@ def _is_alive(job: Running, snapshot: Snapshot) -> bool:
 
 def as_held(job: Running, snapshot: Snapshot) -> Held:
     """Silence says nothing against a worker that is not meant to renew."""
-    consumer = snapshot.workers.get(job.lease.holder, Worker()).consumer
+    consumer = snapshot.workers.get(job.lease.holder, WorkerRecord()).consumer
     silent = 0 if job.lease.is_final else max(0, snapshot.now - job.renewed_at)
     return Held(consumer, max(0, snapshot.now - job.since), 1, silent if job.lease.holder else None)
+
+
+class DeafPods:
+    """Pods whose workers are idle and take nothing, as after a lost connection.
+
+    An idle worker takes a job at once. But one that was killed looks idle for minutes, so only the list of pods makes
+    it certain.
+    """
+
+    def __init__(self, pods: PodNames | None) -> None:
+        self._pods = pods
+        self._since: dict[bytes, tuple[float, float]] = {}  # by Redis's clock, and by ours
+
+    def count(self, last: Snapshot | None, snapshot: Snapshot) -> int:
+        if not (pods := self._pods) or not last or last.suspended or snapshot.suspended:
+            self._since = {}
+            return 0
+        untouched = {name for name, queue in snapshot.queues.items() if set(queue.head) & set(last.queues[name].head)}
+        alive = {key: worker for key, worker in snapshot.workers.items() if worker.alive}
+        self._since = {
+            key: self._since.get(key, (snapshot.now, time.monotonic()))
+            for key, worker in alive.items()
+            if not worker.busy and worker.queues & untouched and last.workers.get(key, worker).ended == worker.ended
+        }
+        idle = {key: ours for key, (since, ours) in self._since.items() if snapshot.now - since >= DEAF_AFTER}
+        hosts = {key: worker.consumer.partition("#")[0] for key, worker in alive.items()}
+        suspects = {hosts[key] for key in idle} - {host for key, host in hosts.items() if key not in idle}
+        confirmed = {hosts[key] for key in idle if idle[key] <= pods.listed_at}.intersection(suspects, pods.names)
+        pods.wanted_since = max([pods.wanted_since, *idle.values()])
+        if confirmed and time.monotonic() - pods.listed_at > LIST_EVERY:
+            pods.wanted_since = time.monotonic()
+        return len(confirmed)

@@ -18,7 +18,7 @@ _COUNTERS = ("successful_job_count", "failed_job_count")
 _WORKER_FIELDS = (*_COUNTERS, "birth", "death", "hostname", "pid", "queues", "state", "last_heartbeat")
 
 
-class Worker(NamedTuple):
+class WorkerRecord(NamedTuple):
     birth: str = ""  # tells two lives under one name apart
     born_at: float = 0.0  # by Redis's clock, as is the next
     seen_at: float = -math.inf  # when it last had a hash
@@ -36,7 +36,7 @@ class Results(NamedTuple):
     failed: int
 
 
-class Queue(NamedTuple):
+class QueueKeys(NamedTuple):
     results_as_before: Results  # counted as at the last look
     results: Results  # and as the next look will
     started: int
@@ -57,8 +57,8 @@ class Queue(NamedTuple):
 class Snapshot(NamedTuple):
     now: float
     before: float  # the time of the last look
-    workers: dict[bytes, Worker]  # by key; all that were asked for
-    queues: dict[str, Queue]
+    workers: dict[bytes, WorkerRecord]  # by key; all that were asked for
+    queues: dict[str, QueueKeys]
     suspended: bool
     has_keys: bool
     registered: list[bytes]  # the keys of the queues' workers
@@ -92,7 +92,7 @@ async def take(
     ours = f"{prefix}:worker:".encode()
     registered = {key for queue in queues.values() for key in queue.workers if key.startswith(ours)}
     workers = {
-        key: _worker(found, known.get(key, Worker()), now, before, registered=key in registered)
+        key: _worker(found, known.get(key, WorkerRecord()), now, before, registered=key in registered)
         for key, found in hashes.items()
     }
     has_keys = suspended or any(signs) or any(queue.has_keys for queue in queues.values())
@@ -120,8 +120,8 @@ def _commands_for(prefix: str, name: str, now: float, before: float, head: int) 
     ]
 
 
-def _queue(replies: Iterator[object]) -> Queue:
-    return Queue(
+def _queue(replies: Iterator[object]) -> QueueKeys:
+    return QueueKeys(
         results_as_before=Results(count(next(replies)), count(next(replies))),
         results=Results(count(next(replies)), count(next(replies))),
         started=count(next(replies)),
@@ -136,13 +136,15 @@ def _queue(replies: Iterator[object]) -> Queue:
     )
 
 
-def _worker(found: Mapping[str, str], was: Worker, now: float, before: float, *, registered: bool) -> Worker:
+def _worker(
+    found: Mapping[str, str], was: WorkerRecord, now: float, before: float, *, registered: bool
+) -> WorkerRecord:
     """A worker says who it is only when it starts. If Redis loses that, what it said before still holds."""
     if not any(found.values()):
         return was._replace(birth="", alive=False, lost=was.lost or (was.alive and not registered), ended=0, failed=0)
     succeeded, failed = (int(found[n]) if found[n].isdecimal() and len(found[n]) < 19 else 0 for n in _COUNTERS)
     is_new = was.seen_at < 0 or found["birth"] not in ("", was.birth)
-    return Worker(
+    return WorkerRecord(
         birth=found["birth"],
         born_at=max(before, min(stamp(found["birth"]) or now, now)) if is_new else was.born_at,
         seen_at=now,

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from queuescaler.queues.streams.ids import EntryId
+from queuescaler.queues.streams.entries import EntryId
 from queuescaler.queues.streams.prefetch import PrefetchDetector, Read
 from queuescaler.scaling.sample import Held
 

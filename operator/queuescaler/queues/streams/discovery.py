@@ -4,7 +4,10 @@ All patterns on one client share one search, and all searches on one server shar
 """
 
 import asyncio
+import re
 import time
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from itertools import islice, takewhile
 from typing import Any
 from weakref import WeakSet, WeakValueDictionary
@@ -14,8 +17,10 @@ from redis.asyncio import RedisCluster
 from queuescaler.queues.redis.connections import Client
 from queuescaler.queues.redis.errors import explained
 from queuescaler.queues.redis.replies import expect, pair
-from queuescaler.queues.streams.globs import Glob
 from queuescaler.resource.queues import MAX_MATCHES
+
+_TOKEN = re.compile(rb"\[(\^?)((?:\\.|.-.|[^]])*+)]?|\\?(.)", re.DOTALL)
+_MEMBER = re.compile(rb"\\(.)|(.)-(.)|(.)", re.DOTALL)
 
 KEYS_PER_PAGE = 1000  # about a millisecond of the server's time
 PAGES_PER_SECOND, MAX_PAGES = 50, 100  # for each server: in the long run, and at once
@@ -25,6 +30,34 @@ MAX_FOUND = 3 * MAX_MATCHES  # between two samples; enough to show an overflow b
 # A search lasts for as long as a pattern has a part in it.
 _searches: WeakValueDictionary[Client, "_Search"] = WeakValueDictionary()
 _by_address: WeakValueDictionary[str, WeakSet["_Search"]] = WeakValueDictionary()  # of all databases and users
+
+
+class Glob:
+    """Redis's patterns, matched here, so that one search can serve many of them."""
+
+    def __init__(self, pattern: str) -> None:
+        self.text = pattern.encode()
+        self.prefix = re.split(rb"[*?[\\]", self.text)[0]  # of every key that matches
+        pieces = [b""]  # between the stars
+        for token in _TOKEN.finditer(self.text):
+            if token[0] == b"*":
+                pieces.append(b"")
+            else:
+                pieces[-1] += b"." if token[0] == b"?" else re.escape(token[3]) if token[3] else _one_of(token)
+        # Each inner piece takes its first place and keeps it, or many stars would take exponential time.
+        inner = b"".join(b"(?>.*?%b)" % piece for piece in pieces[1:-1])
+        self._regex = re.compile(pieces[0] + inner + (b".*" + pieces[-1] if pieces[1:] else b""), re.DOTALL)
+
+    def among(self, keys: Sequence[bytes]) -> Iterator[bytes]:
+        """The keys must be sorted."""
+        near = takewhile(lambda key: key.startswith(self.prefix), islice(keys, bisect_left(keys, self.prefix), None))
+        return filter(self._regex.fullmatch, near)
+
+
+def _one_of(token: re.Match[bytes]) -> bytes:
+    ends = (b"".join(member) for member in _MEMBER.findall(token[2]))
+    ranges = b"".join(rb"\x%02x-\x%02x" % (min(each), max(each)) for each in ends)
+    return b"[%b%b]" % (token[1], ranges) if ranges else b"." if token[1] else b"(?!)"
 
 
 class Discovery:

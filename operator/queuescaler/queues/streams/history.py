@@ -11,8 +11,7 @@ from queuescaler.queues.redis.connections import TIMEOUT, Client
 from queuescaler.queues.redis.errors import explained
 from queuescaler.queues.redis.replies import pair
 from queuescaler.queues.streams import parse
-from queuescaler.queues.streams.budget import Budget
-from queuescaler.queues.streams.ids import EntryId
+from queuescaler.queues.streams.entries import Budget, EntryId
 
 PAGE_ENTRIES = 1000
 PAGE_BYTES = 256 * 1024

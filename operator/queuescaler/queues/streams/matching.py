@@ -6,12 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from queuescaler.queues.reader import total_of
 from queuescaler.queues.redis.connections import CONNECTIONS_PER_READING, Client
 from queuescaler.queues.redis.errors import explained
 from queuescaler.queues.streams.discovery import Discovery
 from queuescaler.queues.streams.named import usual_delayed_key
 from queuescaler.queues.streams.stream import StreamSampler
-from queuescaler.queues.total import total_of
 from queuescaler.resource.queues import MAX_MATCHES, Stream
 from queuescaler.scaling.sample import Effect, Problem, Reading, Remark, Share, UnmeasurableError
 

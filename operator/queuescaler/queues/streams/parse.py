@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from queuescaler.queues.redis.errors import TOO_OLD, explain
 from queuescaler.queues.redis.replies import expect, malformed, pair
 from queuescaler.queues.streams.deliveries import Pending
-from queuescaler.queues.streams.ids import EntryId
+from queuescaler.queues.streams.entries import EntryId
 from queuescaler.scaling.sample import Problem, UnmeasurableError
 
 FOREVER = 1e9  # seconds

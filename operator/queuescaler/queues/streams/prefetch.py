@@ -14,7 +14,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from queuescaler.queues.streams.ids import EntryId
+from queuescaler.queues.streams.entries import EntryId
 
 MIN_HOLD = 2  # times the first acknowledgement's delay; equal jobs that run at once end in order too, but together
 MAX_STRIDE_GROWTH = 2

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from functools import partial
 
-from queuescaler.queues.quota import Quota
+from queuescaler.queues.reader import Quota, total_of
 from queuescaler.queues.redis.connections import Client
 from queuescaler.queues.streams.matching import MatchingStreams
 from queuescaler.queues.streams.named import NamedStream
 from queuescaler.queues.streams.snapshot import PENDING_PAGE
-from queuescaler.queues.total import total_of
 from queuescaler.resource.queues import MAX_MATCHES, Stream
 from queuescaler.scaling.sample import Problem, Reading, Share, UnmeasurableError
 

@@ -15,9 +15,8 @@ from queuescaler.queues.redis.connections import Client
 from queuescaler.queues.redis.errors import explained
 from queuescaler.queues.redis.replies import expect, malformed, optional, pair
 from queuescaler.queues.streams import parse
-from queuescaler.queues.streams.budget import SMALLEST_PAGE
 from queuescaler.queues.streams.deliveries import Pending
-from queuescaler.queues.streams.ids import EntryId
+from queuescaler.queues.streams.entries import SMALLEST_PAGE, EntryId
 
 PENDING_PAGE = 500  # entries, unless the operator is full
 

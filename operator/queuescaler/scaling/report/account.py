@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from queuescaler.scaling.estimate.interval import MAX_GAP_SECONDS
-from queuescaler.scaling.report.spread import Spread, count_of
-from queuescaler.scaling.report.totals import Period, Totals, last_hour_with
+from queuescaler.scaling.report.totals import Period, Spread, Totals, count_of, last_hour_with
 from queuescaler.scaling.report.waits import Waits
 from queuescaler.scaling.sample import ONLY_QUEUE, Begun, Fleet, QueueKey, Reading, Sample
 from queuescaler.scaling.settings import Settings

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from queuescaler.scaling.estimate.interval import Interval
 from queuescaler.scaling.estimate.jobs import MAX_FIRST_JOB_SECONDS
 from queuescaler.scaling.report.habit import ReadingHabit
-from queuescaler.scaling.report.spread import Spread, count_of, split
+from queuescaler.scaling.report.totals import Spread, count_of, split
 from queuescaler.scaling.sample import Held
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from queuescaler.scaling.estimate.backlog import COHORTS_PER_DRAIN_TIME
 from queuescaler.scaling.estimate.interval import Interval
 from queuescaler.scaling.report.buffers import Buffers
-from queuescaler.scaling.report.spread import Spread, count_of, split
+from queuescaler.scaling.report.totals import Spread, count_of, split
 from queuescaler.scaling.sample import Reading
 
 

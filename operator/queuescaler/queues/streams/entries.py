@@ -1,9 +1,12 @@
-"""An entry's id, which is usually also the time of its arrival."""
+"""An entry's id, which is usually also the time of its arrival, and how many entries to ask for at once."""
 
 from typing import NamedTuple
 
 EARLIEST_TIME = 1_500_000_000  # 2017, before streams existed: an earlier id is a counter
 CLOCK_SKEW = 60.0  # seconds by which a producer's own ids may be ahead of the server
+
+SMALLEST_PAGE, FIRST_PAGE = 2, 16  # entries
+FORGETTING = 0.95  # per reply, of the largest entry seen
 
 
 class EntryId(NamedTuple):
@@ -25,3 +28,19 @@ class EntryId(NamedTuple):
 
 
 LAST_ID = EntryId(2**64 - 1, 2**64 - 1)
+
+
+class Budget:
+    """No command gives an id without its body, and a body may be of any size."""
+
+    def __init__(self) -> None:
+        self._entry_bytes = 1.0
+        self._page = FIRST_PAGE
+
+    def saw(self, entries: int, largest: int) -> None:
+        """Pages grow only as far as smaller ones have turned out light."""
+        self._entry_bytes = max(self._entry_bytes * FORGETTING, largest, 1)
+        self._page = max(self._page, 4 * entries)
+
+    def entries(self, most: int, most_bytes: int) -> int:
+        return max(SMALLEST_PAGE, min(most, self._page, int(most_bytes / self._entry_bytes)))

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from queuescaler.queues.celery.heartbeats import Heartbeats
 from queuescaler.queues.celery.tasks import Tasks
-from queuescaler.queues.celery.workers import Workers
 from queuescaler.scaling.decision import several
 from queuescaler.scaling.sample import Effect, Remark
 
@@ -25,7 +25,7 @@ TOO_MANY = Remark("TasksUnseen", "Workers hold more tasks than are read, so wait
 _PREFETCH_LESS = "Use --disable-prefetch, or worker_prefetch_multiplier = 1 with task_acks_late."
 
 
-def on_workers(tasks: Tasks, workers: Workers, deaf: int) -> Iterator[Remark]:
+def on_workers(tasks: Tasks, workers: Heartbeats, deaf: int) -> Iterator[Remark]:
     if deaf:
         yield Remark("WorkersDeaf", f"Tasks have waited beside {several(deaf, 'idle worker')}, which is no capacity.")
     stuck = [task for task in tasks.due if tasks.time - max(task.taken, task.arrival.arrived) > STUCK_AFTER]

@@ -1,12 +1,18 @@
 """What the heartbeats say of each worker: how many tasks it has started, and how many it is running."""
 
+import asyncio
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from typing import Any
 
-from queuescaler.queues.celery.formats import Heartbeat
+from redis.asyncio import ConnectionPool
+from redis.exceptions import ResponseError
+
+from queuescaler.queues.celery.formats import Heartbeat, heartbeat_of
 from queuescaler.queues.reader import PodNames
 from queuescaler.scaling.sample import Held
 
@@ -15,9 +21,16 @@ MARGIN = 6.0  # seconds for which a live worker may seem to be silent or idle
 FORGET_AFTER = 120.0  # seconds of silence
 MAX_WORKERS, MAX_ROWS = 10_000, 4  # the rows are of one worker's running tasks
 
+QUIET_SECONDS = 5.0  # after which the server must show that it is still there
+RETRY_SECONDS = 0.5
+RETRY_REFUSAL_SECONDS = 60.0  # since each refusal goes to Redis's ACL log
+
+Listener = Callable[[Heartbeat], None]
+_shared: dict[tuple[ConnectionPool, tuple[str, ...]], "Subscription"] = {}
+
 
 @dataclass(slots=True)
-class Worker:
+class HeardWorker:
     last: Heartbeat
     ours: bool | None  # None until the pods have been listed
     first_heard_at: float
@@ -61,12 +74,12 @@ class Worker:
         return (Held(f"{self.last.node}:{self.last.pid}", max(0, now - at), n) for at, n in hidden + self.starts)
 
 
-class Workers:
+class Heartbeats:
     """Every app on a database sends its heartbeats to the same channel. A pattern, or the pods, say which are ours."""
 
     def __init__(self, pattern: str | None, pods: PodNames | None) -> None:
         self._pattern, self._pods = pattern or "*", None if pattern else pods
-        self._all: dict[tuple[str, int], Worker] = {}
+        self._all: dict[tuple[str, int], HeardWorker] = {}
         self.heard_at = self.lost_at = -math.inf  # when any was last heard, and the last to be killed or stopped
         self.interval = BEAT_SECONDS  # the longest between one worker's heartbeats
         self.take_stock(0)
@@ -79,7 +92,7 @@ class Workers:
             self._pods.prefix in beat.node if self._pods else fnmatchcase(beat.node, self._pattern)
         )
         if may_be_ours and (worker or len(self._all) < MAX_WORKERS):
-            worker = worker or Worker(beat._replace(active=0), None if self._pods else True, now, now, now)
+            worker = worker or HeardWorker(beat._replace(active=0), None if self._pods else True, now, now, now)
             self._all[beat.node, beat.pid] = worker
             worker.follow(beat, now)
 
@@ -110,3 +123,59 @@ class Workers:
         for worker in self.live:
             worker.deaf |= not worker.last.active and worker.heard_at - max(worker.changed_at, listed_since) > MARGIN
         return sum(worker.deaf for worker in self.live)
+
+
+class Subscription:
+    """All readers of one server and database share it. It has a connection of its own, which it never gives back."""
+
+    def __init__(self, pool: ConnectionPool, channels: tuple[str, ...]) -> None:
+        self.pool, self._channels = pool, channels
+        self._listeners: set[Listener] = set()
+        self.since = math.inf  # by the monotonic clock; infinite while there is none
+        self.refused = False
+        self._task = asyncio.create_task(self._keep_up())
+
+    @classmethod
+    def join(cls, pool: ConnectionPool, channels: tuple[str, ...], listener: Listener) -> "Subscription":
+        if (pool, channels) not in _shared:
+            _shared[pool, channels] = cls(pool, channels)
+        _shared[pool, channels]._listeners.add(listener)
+        return _shared[pool, channels]
+
+    async def leave(self, listener: Listener) -> None:
+        self._listeners.discard(listener)
+        if not self._listeners:
+            del _shared[self.pool, self._channels]
+            self._task.cancel()
+            await asyncio.wait([self._task])
+
+    async def _keep_up(self) -> None:
+        failures = 0
+        while self._listeners:
+            connection = self.pool.connection_class(**self.pool.connection_kwargs)
+            try:
+                await self._listen(connection)
+            except Exception as error:  # whatever listens on that port decides what the client raises
+                self.refused = isinstance(error, ResponseError)
+            finally:
+                failures = failures + 1 if self.since == math.inf else 0
+                self.since = math.inf
+                with suppress(Exception):
+                    await connection.disconnect(nowait=True)
+            if self._listeners:  # or the client has swallowed our cancellation
+                pause = min(RETRY_SECONDS * failures, QUIET_SECONDS)
+                await asyncio.sleep(RETRY_REFUSAL_SECONDS if self.refused else pause + RETRY_SECONDS / 5)
+
+    async def _listen(self, connection: Any) -> None:
+        """Subscribing again serves as a ping, and needs no other right."""
+        while self._listeners:
+            async with asyncio.timeout(QUIET_SECONDS):
+                await connection.send_command("SUBSCRIBE", *self._channels)
+                reply = await connection.read_response()
+            self.since, self.refused = min(self.since, time.monotonic()), False
+            while reply is not None and self._listeners:
+                kind, _, payload = reply
+                if kind == b"message" and (beat := heartbeat_of(payload)):
+                    for listener in self._listeners:
+                        listener(beat)
+                reply = await connection.read_response(timeout=QUIET_SECONDS)
