@@ -45,7 +45,7 @@ def test_a_problem_has_exit_status_1_and_does_not_show_the_password():
     ],
 )
 def test_a_librarys_queue_under_a_prefix_of_ones_own(server, monkeypatch, library, commands):
-    monkeypatch.setattr("queuescaler.queues.celery.hearing.ROUND_SECONDS", 0.01)  # there is no worker to wait for
+    monkeypatch.setattr("queuescaler.queues.celery.reader.ROUND", 0.01)  # there is no worker to wait for
     for command in commands:
         server.client.execute_command(*command.split())
 

@@ -63,7 +63,7 @@ async def exercise(rig, *, from_the_start, faults):
         await asyncio.sleep(2 * SECONDS)
         busy_pod = rig.server.objects.get(rig.pod(0))
         unmarked = busy_pod and not busy_pod["metadata"].get("annotations")
-        evicted = rig.evicted.keys() == {1, 2, 3} or rig.server.faults.get(("post", "pods/eviction")) == 404
+        evicted = 0 not in rig.evicted and len(rig.evicted) == 4 - rig.replicas
         assert not unmarked or evicted or rig.replicas >= 4, "a pod was removed with the busy one unmarked"
         rig.in_a_job = False
         await asyncio.sleep(SECONDS)  # no HPA runs here, and it is given 45 s

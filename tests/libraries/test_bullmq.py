@@ -3,6 +3,7 @@
 import asyncio
 import json
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -534,9 +535,13 @@ async def test_whom_a_long_job_protects(bullmq, sampler, server, options, is_dea
     await eventually(lambda: server.client.exists("bull:mail:1:lock") != is_dead, "the lock to expire")
     pods = tuple(Pod(f"pod-{number}", ready=True, terminating=False, grace=30) for number in range(3))
 
-    last = decisions_on(40 * [await sampler.read()], Fleet(3, 3, 1000, pods, Removal.IDLE_FIRST))[-1]
+    readings, fleet = 40 * [await sampler.read()], Fleet(3, 3, 1000, pods, Removal.IDLE_FIRST)
 
-    assert (last.replicas, last.busy_pods) == (replicas, busy), last.message
+    evicting = decisions_on(readings, fleet)[-1]
+    waiting = decisions_on(readings, replace(fleet, cannot_give_time="it is refused"))[-1]
+
+    assert (evicting.replicas, evicting.busy_pods, evicting.jobs.grace >= 900) == (1, busy, True), evicting.message
+    assert (waiting.replicas, waiting.busy_pods) == (replicas, busy), waiting.message
 
 
 async def test_only_so_many_active_jobs_are_looked_at(server, sampler):

@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import random
 import selectors
 import time
 from unittest.mock import patch
@@ -19,6 +20,7 @@ class _Jumping(selectors.DefaultSelector):
 
 def run_on_virtual_time(coroutine):
     selector = _Jumping()
+    random.seed(0)  # for the jitter of the loops
     with (
         patch.object(time, "monotonic", lambda: selector.now),
         asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(selector)) as runner,

@@ -155,7 +155,7 @@ def _scaler(found: Mapping[str, Any]) -> Object:
     return {"metadata": {"annotations": annotations}, "spec": found["spec"], "status": kept}
 
 
-def status_of(scaler: Object | None) -> Status:
+def stored_status(scaler: Object | None) -> Status:
     """The status of a QueueScaler that the store holds."""
     return Status.model_validate_json(scaler["status"]["json"]) if scaler else Status()
 

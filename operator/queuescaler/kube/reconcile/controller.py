@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from queuescaler.kube.client.cache import status_of
+from queuescaler.kube.client.cache import stored_status
 from queuescaler.kube.client.resources import QUEUESCALERS, Object
 from queuescaler.kube.reconcile.ownership import wake
 from queuescaler.kube.reconcile.queuescaler import QueueScaler, Secrets
@@ -153,7 +153,7 @@ class Controller:
         redis, namespace, latest = scaler.spec.redis, scaler.key.namespace, self._context.latest.get(scaler.key)
         locate = partial(resolve, redis, Secrets(self._context.api, namespace).read, namespace)
         pod_names = PodNames(f"{scaler.spec.scale_target_ref.name}-"[:MAX_GENERATED_PREFIX])
-        status = latest.status if latest else status_of(found)
+        status = latest.status if latest else stored_status(found)
         waited = ages_from(status, scaler.spec, datetime.now(UTC))
         reader = reader_for(
             redis,
@@ -229,7 +229,7 @@ def _same_source(before: QueueScaler, after: QueueScaler) -> bool:
 def _carried_over(scaler: QueueScaler, old: _Running | None, found: Object) -> State | Estimates:
     """All that was learned survives an edit and a pause, unless the edit says that the workers are other ones."""
     if old is None:
-        return learned_from(status_of(found), datetime.now(UTC))
+        return learned_from(stored_status(found), datetime.now(UTC))
     before, after = old.scaler, scaler
     state = old.loop.state
     if (before.uid, before.target, before.spec.workers) != (after.uid, after.target, after.spec.workers):

@@ -9,7 +9,7 @@ from typing import NoReturn
 from pydantic import ValidationError
 
 from queuescaler.kube.client.api import Api, ApiError
-from queuescaler.kube.client.cache import Cache, status_of
+from queuescaler.kube.client.cache import Cache, stored_status
 from queuescaler.kube.client.resources import QUEUESCALERS, Object
 from queuescaler.kube.reconcile.events import Events
 from queuescaler.kube.reconcile.queuescaler import QueueScaler
@@ -37,7 +37,7 @@ async def announce_while_leaderless(api: Api, cache: Cache, why_nobody_leads: Ca
 
 
 async def _announce(api: Api, found: Object, why: str) -> Object:
-    scaler, before = QueueScaler.parse(found), status_of(found)
+    scaler, before = QueueScaler.parse(found), stored_status(found)
     verdict = Verdict(False, NO_LEADER, f"No replica of the operator can hold its Lease: {why}")
     status = out_of_action(verdict, before, datetime.now(UTC), scaler.generation)
     unchanged = {"resourceVersion": found["metadata"]["resourceVersion"]}  # or someone leads after all

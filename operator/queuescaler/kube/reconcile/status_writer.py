@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from queuescaler.kube.client.api import Api, ApiError
-from queuescaler.kube.client.cache import Store, status_of
+from queuescaler.kube.client.cache import Store, stored_status
 from queuescaler.kube.client.resources import QUEUESCALERS, Object
 from queuescaler.kube.reconcile.queuescaler import QueueScaler
 from queuescaler.resource.status import BEAT, IDLE_BEAT, Status
@@ -35,7 +35,7 @@ def says_no_leader(found: Object | None) -> bool:
 class StatusWriter:
     def __init__(self, api: Api, store: Store, limiter: WriteLimiter, scaler: QueueScaler) -> None:
         self._api, self._store, self._limiter, self._scaler = api, store, limiter, scaler
-        self.written = status_of(store.get(scaler.key))
+        self.written = stored_status(store.get(scaler.key))
         self._news_written = self.written.news()
         self._written_at = time.monotonic()
         self._turn: float | None = None

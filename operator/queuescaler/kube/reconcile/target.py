@@ -73,7 +73,9 @@ class Target:
 
     async def list_pods(self) -> None:
         try:
-            await self._list_pods(await self._get_scale())
+            if not (scale := await self._get_scale()):  # which is not to say that it has no pods
+                raise ApiError(f"{self} has no /scale to name its pods")
+            await self._list_pods(scale)
         except ApiError as error:
             self.listed_at = time.monotonic()
             self.pods.forget(str(error))
