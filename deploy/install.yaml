@@ -153,8 +153,7 @@ spec:
                     - message: must be redis://HOST[:PORT][/DATABASE] or rediss://..., with no options; credentials belong
                         in a Secret
                       rule: self.matches('^rediss?://[^@/?#]+(/[0-9]*)?$')
-                    description: The server. A bare host name is a Service in this namespace. Only a URL from a Secret may
-                      hold credentials.
+                    description: The server. A bare host name is a Service in this namespace.
                   urlFrom:
                     properties:
                       name:
@@ -389,7 +388,7 @@ spec:
                               minLength: 1
                               type: string
                             unit:
-                              description: The unit of those scores.
+                              description: 'The unit of those scores: Seconds or Milliseconds.'
                               enum:
                               - Seconds
                               - Milliseconds
@@ -608,7 +607,7 @@ spec:
                 description: Messages per second for one busy pod. Learned unless given.
               mode:
                 default: Auto
-                description: Advise measures and serves the metrics, but has no HPA and scales nothing.
+                description: Auto scales the target. Advise measures and serves the metrics, but scales nothing.
                 enum:
                 - Auto
                 - Advise
@@ -861,10 +860,10 @@ spec:
                   - message
                   type: object
                 type: array
-                description: The last five within a week, oldest first.
+                description: The last five spells of late messages within a week, oldest first, each with its cause.
               podUsePercent:
                 type: number
-                description: Busy pod time over paid, in the last hour.
+                description: The share of the pods' time that went to work, in the last hour.
               hindsight:
                 properties:
                   periods:
@@ -1128,7 +1127,7 @@ spec:
                 description: What set the count.
               message:
                 type: string
-                description: The sum, as a sentence.
+                description: How the count was worked out.
               observedGeneration:
                 type: integer
                 description: The generation of the spec that was used.

@@ -31,7 +31,7 @@ def chart() -> str:
         {
             "apiVersion": "v2",
             "name": "queuescaler",
-            "description": "Scales Redis Streams workers so that no message waits longer than you say.",
+            "description": "Scales queue workers on Redis so that no message waits longer than you say.",
             "type": "application",
             "version": __version__,
             "appVersion": __version__,

@@ -1,6 +1,7 @@
 """The reference pages, from the code that they describe."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -19,12 +20,18 @@ def _table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))
 
 
+def _limit(rule: str) -> str:
+    """The page says once what a duration looks like, so each field gives only its range."""
+    duration = re.fullmatch("must be a duration .*, from (.*)", rule)
+    return f"From {duration[1]}." if duration else f"It {rule}."
+
+
 def _fields(schema: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str, str]]:
     for name, field in schema["properties"].items():
         inner = field.get("items", field)
         is_secret = list(inner.get("properties", ())) == ["name", "key"]
         rules = [rule["message"] for rule in field.get("x-kubernetes-validations", ()) if "properties" not in field]
-        limits = [f"It {rule}." for rule in rules] + ([f"At most {field['maxItems']}."] if "maxItems" in field else [])
+        limits = [_limit(rule) for rule in rules] + ([f"At most {field['maxItems']}."] if "maxItems" in field else [])
         default = field.get("default")
         shown = (
             "required"
@@ -34,17 +41,18 @@ def _fields(schema: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str
             else f"`{json.dumps(default)}`"
         )
         if "description" in field:
-            text = " ".join((field["description"], *limits, *["As `{name, key}`."] * is_secret))
-            yield f"`{prefix}{name}`", shown, text
-        if "properties" in inner and not is_secret and name != "hindsight":  # which is only the operator's own memory
+            yield f"`{prefix}{name}`", shown, " ".join((field["description"], *limits))
+        if "properties" in inner and not is_secret:
             yield from _fields(inner, f"{prefix}{name}{'[]' * ('items' in field)}.")
 
 
 def fields() -> str:
     parts = crd.root_schema()["properties"]
+    status = ((f"`{name}`", field["description"]) for name, field in parts["status"]["properties"].items())
     return f"""# Fields
 
-`kubectl explain queuescaler.spec` shows the same. A name has at most {crd.LONGEST_NAME} characters.
+A duration is written like `90s` or `1m30s`. Each `…From` is the `{{name, key}}` of a Secret in the same namespace.
+A QueueScaler's name has at most {crd.LONGEST_NAME} characters.
 
 ## spec
 
@@ -56,14 +64,19 @@ annotation so that a GitOps tool leaves it alone.
 
 ## status
 
-A changed count is written at once, and a changed condition or pressure state within 7 s. The rest is refreshed at most
-every 30 s, and every 5 minutes when idle, within 3 writes a second for the whole operator.
+The operator writes a new count at once, and a changed condition within 7 s. It refreshes the other figures every 30 s,
+or less often if the queue is idle or there are many QueueScalers.
 
-{_table(("Field", "Meaning"), ((name, text) for name, _, text in _fields(parts["status"])))}"""
+{_table(("Field", "Meaning"), status)}
+`kubectl explain queuescaler.status --recursive` lists the fields inside these.
+"""
 
 
 def reasons() -> str:
-    steps = ((f"`{kind}`", f"`{reason}`", step) for kind, each in NEXT_STEPS.items() for reason, step in each.items())
+    steps = "\n".join(
+        f"### {kind}\n\n" + _table(("Reason", "What to do"), ((f"`{reason}`", step) for reason, step in each.items()))
+        for kind, each in NEXT_STEPS.items()
+    )
     return f"""# Reasons
 
 ## Why this count
@@ -73,10 +86,10 @@ def reasons() -> str:
 {_table(("Reason", "Meaning"), ((f"`{reason}`", text) for reason, text in MEANINGS.items()))}
 ## Why a condition is false
 
-`Ready` is false when `Measuring` or `Scaling` is. `Scaling` is true with the reason `Advising`, `Paused`, or `Direct`
-(the operator writes the count itself, since there is no HPA or it is failing), in those states.
+`Ready` is false when `Measuring` or `Scaling` is. `Scaling` stays true with the reasons `Advising`, `Paused`
+and `Direct`. `Direct` means that the operator sets the count itself, with no HPA.
 
-{_table(("Condition", "Reason", "What to do"), steps)}"""
+{steps}"""
 
 
 def _series(families: Iterable[Metric]) -> str:

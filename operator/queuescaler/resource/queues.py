@@ -17,7 +17,7 @@ class Delayed(Model):
     key: RedisName
     """A sorted set, scored by the Unix time at which each job is due."""
     unit: Literal["Seconds", "Milliseconds"]
-    """The unit of those scores."""
+    """The unit of those scores: Seconds or Milliseconds."""
 
 
 class Stream(Model):

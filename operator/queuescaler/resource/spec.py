@@ -90,7 +90,7 @@ _CERT_WITH_KEY = Rule(
 
 class Redis(Model):
     url: Url | None = None
-    """The server. A bare host name is a Service in this namespace. Only a URL from a Secret may hold credentials."""
+    """The server. A bare host name is a Service in this namespace."""
     url_from: SecretKey | None = None
     """The URL, from a Secret, in place of url."""
     host_from: SecretKey | None = None
@@ -260,7 +260,7 @@ class Spec(Model):
     service_rate: Rate | None = None
     """Messages per second for one busy pod. Learned unless given."""
     mode: Literal["Auto", "Advise"] = "Auto"
-    """Advise measures and serves the metrics, but has no HPA and scales nothing."""
+    """Auto scales the target. Advise measures and serves the metrics, but scales nothing."""
     workers: Workers = _default({})
     """First guesses, used until measured. They help with long jobs and slow nodes."""
     interval: Annotated[Duration, lasting("1s", "1m")] = _default("2s")

@@ -205,9 +205,9 @@ class Status(_Reported):
     last_hour: list[PeriodStatus] | None = None
     """The counts behind onTimePercent, for each ten minutes in which a message was begun."""
     late_episodes: list[LateEpisode] | None = None
-    """The last five within a week, oldest first."""
+    """The last five spells of late messages within a week, oldest first, each with its cause."""
     pod_use_percent: float | None = None
-    """Busy pod time over paid, in the last hour."""
+    """The share of the pods' time that went to work, in the last hour."""
     hindsight: Hindsight | None = None
     """The operator's notes for the advice. Their form may change."""
     streams: list[StreamStatus] | None = None
@@ -235,7 +235,7 @@ class Status(_Reported):
     reason: str | None = None
     """What set the count."""
     message: str | None = None
-    """The sum, as a sentence."""
+    """How the count was worked out."""
     observed_generation: int | None = None
     """The generation of the spec that was used."""
     conditions: list[Condition] = []
