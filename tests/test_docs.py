@@ -16,6 +16,8 @@ from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+MANUAL = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+MAX_WORDS = 16_000
 
 
 def blocks(language):
@@ -87,3 +89,19 @@ def test_links(page):
 @pytest.mark.parametrize("name", get_command(app).commands)
 def test_each_command_has_an_example(name):
     assert re.search(rf"Example:\n +(kubectl )?queuescaler {name} ", queuescaler(name, "--help").stdout)
+
+
+def test_the_manual_stays_short_enough_to_read():
+    assert sum(len(page.read_text().split()) for page in MANUAL) <= MAX_WORDS
+
+
+def test_the_readme_leads_to_every_page():
+    linked = set(re.findall(r"\(docs/([\w-]+\.md)", (ROOT / "README.md").read_text()))
+    assert {page.name for page in ROOT.glob("docs/*.md")} <= linked
+
+
+def test_the_pages_that_the_product_cites_exist():
+    sources = [*ROOT.glob("operator/**/*.py"), *filter(Path.is_file, ROOT.glob("charts/**/*"))]
+    cited = {page for source in sources for page in re.findall(r"docs/[\w-]+\.md", source.read_text())}
+    assert cited
+    assert [page for page in cited if not (ROOT / page).exists()] == []
