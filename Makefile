@@ -65,9 +65,9 @@ bench: .venv/installed redis node bench-decisions  ## The figures of docs/benchm
 	$(BIN)/python -m benchmarks.celery_workers
 	e2e/cluster/with-cluster $(BIN)/python -m benchmarks.operator_at_scale
 
-upgrade: .venv/installed  ## Upgrade the first release by Helm on a real cluster, under load; about 6 minutes
-	rm -rf build/first && mkdir -p build/first && git archive 649654d | tar -x -C build/first
-	FIRST_RELEASE=$(CURDIR)/build/first e2e/cluster/with-cluster $(BIN)/python -m benchmarks.upgrade build/first
+upgrade: .venv/installed  ## Upgrade 0.2.0, or the commit FROM, by Helm on a real cluster, under load; about 6 minutes
+	rm -rf build/old && mkdir -p build/old && git archive $(or $(FROM),45b54dc) | tar -x -C build/old
+	OLD_RELEASE=$(CURDIR)/build/old e2e/cluster/with-cluster $(BIN)/python -m benchmarks.upgrade build/old
 
 generate: .venv/installed  ## Write the CRD, deploy/install.yaml, the dashboard and the reference pages
 	$(BIN)/python -m tools.generate

@@ -1,4 +1,4 @@
-"""Upgrades the first release by Helm, under load, and checks that the replicas never dip.
+"""Upgrades an old release by Helm, under load. The replicas must never dip, and what was learned must be kept.
 
 Usage: make upgrade, in a clone that has the history.
 """
@@ -15,7 +15,7 @@ LOAD, LEAST_PODS = 3.5 / JOB, 4
 
 
 def main(old_source):
-    name, _, *options = release.chart_arguments("image.tag=first")
+    name, _, *options = release.chart_arguments("image.tag=old")
     kube.run("helm", "install", "--create-namespace", "--wait", name, f"{old_source}/charts/queuescaler", *options)
     release.wait_until_available()
     with closing(App()) as app, ThreadPoolExecutor() as pool:
@@ -26,14 +26,19 @@ def main(old_source):
         app.apply_scaler()
         app.wait_until_settled(LEAST_PODS, LEAST_PODS + 1, at_most=100)
         wait_for(lambda: "serviceRate" in app.status(), "the rate to be in the status")
-        before, counts, during = app.status(), [], []
+        before, counts, during, begun = app.status(), [], [], []
 
-        upgrade = pool.submit(kube.run, "helm", "upgrade", "--reuse-values", "--wait", *release.chart_arguments())
+        command = "helm", "upgrade", "--reset-then-reuse-values", "--wait", *release.chart_arguments()
+        upgrade, rates = pool.submit(kube.run, *command), set()
 
         def has_decided_for_a_while():
             counts.append(app.replicas())
             during.extend(() if upgrade.done() else counts[-1:])
-            return upgrade.done() and sum(each["started"] for each in app.status().get("lastHour", ())) > 45 * LOAD
+            status = app.status()
+            rates.add(status.get("serviceRate"))
+            if not (upgrade.done() and "podUsePercent" in status):  # which no old release writes
+                begun[:] = [_begun(status)]
+            return _begun(status) > begun[0] + 45 * LOAD
 
         wait_for(has_decided_for_a_while, "the new release to decide", timeout=600, every=0.2)
         upgrade.result()
@@ -45,6 +50,12 @@ def main(old_source):
     print("Conditions:", {each["type"]: each["reason"] for each in after["conditions"]})
     assert min(during) >= during[0] >= LEAST_PODS, "a dip while Helm was at work"
     assert min(counts) >= LEAST_PODS
+    assert None not in rates, "the rate was forgotten"
+    assert after["lastHour"][0]["since"] == before.get("lastHour", after["lastHour"])[0]["since"]
+
+
+def _begun(status):
+    return sum(each["started"] for each in status.get("lastHour", ()))
 
 
 if __name__ == "__main__":

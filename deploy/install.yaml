@@ -12,7 +12,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   maxUnavailable: 1
   selector:
@@ -28,7 +28,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 ---
 apiVersion: v1
 kind: Secret
@@ -38,7 +38,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -1178,7 +1178,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 rules:
 - apiGroups:
   - apiregistration.k8s.io
@@ -1219,7 +1219,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
     rbac.authorization.k8s.io/aggregate-to-edit: 'true'
 rules:
 - apiGroups:
@@ -1240,7 +1240,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
     rbac.authorization.k8s.io/aggregate-to-view: 'true'
 rules:
 - apiGroups:
@@ -1259,7 +1259,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 rules:
 - apiGroups:
   - queuescaler.io
@@ -1348,7 +1348,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -1365,7 +1365,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -1383,7 +1383,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 rules:
 - apiGroups:
   - ''
@@ -1413,7 +1413,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -1431,7 +1431,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -1449,7 +1449,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   selector:
     app.kubernetes.io/name: queuescaler
@@ -1470,7 +1470,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   replicas: 2
   strategy:
@@ -1485,7 +1485,7 @@ spec:
       labels:
         app.kubernetes.io/instance: queuescaler
         app.kubernetes.io/name: queuescaler
-        app.kubernetes.io/version: 0.2.0
+        app.kubernetes.io/version: 0.3.0
     spec:
       serviceAccountName: queuescaler
       enableServiceLinks: false
@@ -1505,7 +1505,7 @@ spec:
                   app.kubernetes.io/instance: queuescaler
       containers:
       - name: operator
-        image: localhost/queuescaler:0.2.0
+        image: localhost/queuescaler:0.3.0
         imagePullPolicy: IfNotPresent
         securityContext:
           allowPrivilegeEscalation: false
@@ -1571,7 +1571,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -1608,7 +1608,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   policyName: queuescaler.queuescaler
   validationActions:

@@ -3,6 +3,6 @@ apiVersion: v2
 name: queuescaler
 description: Scales queue workers on Redis so that no message waits longer than you say.
 type: application
-version: 0.2.0
-appVersion: 0.2.0
+version: 0.3.0
+appVersion: 0.3.0
 kubeVersion: '>=1.30.0-0'

@@ -1,3 +1,3 @@
 """Say how long a message may wait. QueueScaler measures the rest."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

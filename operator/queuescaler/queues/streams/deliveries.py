@@ -1,5 +1,6 @@
 """Follows pending entries from one sample to the next, since Redis forgets a delivery when its lease is renewed.
 
+A consumer that claims its own entry looks like a renewal. A job from before the first sample counts from its last one.
 It does no I/O and reads no clock, so a simulator can feed it too.
 """
 

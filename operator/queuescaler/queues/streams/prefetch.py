@@ -6,6 +6,8 @@ near its end, so its stride is about as long as its reads. A read shows that the
 several strides with more to go, and it has been held for twice as long as its first acknowledgement took. From then on,
 whatever lies more than a stride past a front is buffered, unless that front has stopped moving. The finding is dropped
 if the stride more than doubles.
+
+Workers that top up one message at a time are never found, and one very long job hides the buffer behind it.
 """
 
 import bisect

@@ -1,4 +1,7 @@
-"""Whether workers keep messages in a buffer, judged by how much each holds. The sampler sees more, but not all."""
+"""Whether workers keep messages in a buffer, judged by how much each holds. The sampler sees more, but not all.
+
+A worker that runs a whole read at once, and acknowledges singly, looks like one that works through it in turn.
+"""
 
 import math
 from collections import Counter
