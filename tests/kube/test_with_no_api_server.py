@@ -1,6 +1,7 @@
 """What a replica does while it can't reach the API server, and so can't lead."""
 
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 from kubernetes.aio.config import incluster_config
@@ -50,6 +51,17 @@ async def test_it_sends_no_write(api):
         await guarded.merge(QUEUESCALERS.path(*KEY, "status"), {"status": {}})
 
     assert not api.requests
+
+
+async def test_the_standby_tells_producers_the_status_that_it_has_watched(api):
+    context = shared_with_a_queuescaler(api, 1)
+    store, pressure = context.cache[QUEUESCALERS], {"state": "shed", "retryAfterSeconds": 9, "expectedWaitSeconds": 70}
+    store.put(store.get(KEY) | {"status": {"desiredReplicas": 3, "pressure": pressure}})
+    answers = Answers(context, SimpleNamespace(leading=False, someone_leads=True))
+
+    status = await answers.status_of(KEY, from_memory=True)
+
+    assert (status.desired_replicas, status.pressure.state) == (3, "shed")
 
 
 @pytest.mark.parametrize("from_memory", [False, True])

@@ -2,6 +2,7 @@
 
 import time
 
+from queuescaler.kube.client.cache import stored_status
 from queuescaler.kube.client.resources import QUEUESCALERS
 from queuescaler.kube.install.leadership import Leadership
 from queuescaler.kube.reconcile.workload import OperatorContext
@@ -26,5 +27,7 @@ class Answers:
                 raise LookupError(f"there is no recent decision for {key}")
         elif not self._leadership.someone_leads:
             raise LookupError("no replica of the operator has led lately")
-        found = watched if from_memory else await self._context.api.find(QUEUESCALERS.path(*key))
+        if from_memory:
+            return stored_status(watched)
+        found = await self._context.api.find(QUEUESCALERS.path(*key))
         return Status.model_validate(found.get("status", {})) if found else None
