@@ -1,5 +1,6 @@
 """Follows pending entries from one sample to the next, since Redis forgets a delivery when its lease is renewed.
 
+A consumer that claims its own entry looks like a renewal. A job from before the first sample counts from its last one.
 It does no I/O and reads no clock, so a simulator can feed it too.
 """
 
@@ -7,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from queuescaler.queues.streams.ids import EntryId
+from queuescaler.queues.streams.entries import EntryId
 from queuescaler.queues.streams.prefetch import PrefetchDetector, Read
 from queuescaler.scaling.sample import Held
 
