@@ -13,8 +13,7 @@ import pytest
 import requests
 from limits.aio.storage import MemoryStorage
 
-from queuescaler.backpressure.asgi import RateLimit
-from queuescaler.backpressure.moving_window import LocalWindow
+from queuescaler.backpressure.asgi import LocalWindow, RateLimit
 from tests.support.local_run import running
 from tests.support.redis_server import free_port
 from tests.support.streams import add, create

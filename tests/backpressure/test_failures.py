@@ -5,9 +5,8 @@ import random
 import pytest
 
 from queuescaler.backpressure import Message, Retries
-from queuescaler.backpressure.breaker import Cause
-from queuescaler.backpressure.failures import MAX_MESSAGES, Call, Failures
-from queuescaler.backpressure.retries import SAVINGS
+from queuescaler.backpressure.worker.breaker import Cause
+from queuescaler.backpressure.worker.retries import MAX_MESSAGES, SAVINGS, Call, Failures
 
 
 def call():

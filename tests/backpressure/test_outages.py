@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from queuescaler.backpressure import Batches, Retries, failures
+from queuescaler.backpressure import Batches, Retries
 from tests.backpressure.conftest import DEAD, QUICK, pending, working
 from tests.support.command import queuescaler
 from tests.support.local_run import running
@@ -99,7 +99,7 @@ async def test_a_run_of_bad_messages_is_got_through_and_given_up(server, redis, 
 
 @pytest.mark.slow
 async def test_a_worker_that_is_paused_and_can_hold_no_more_gets_going_again(server, redis, monkeypatch):
-    monkeypatch.setattr(failures, "MAX_BYTES", 2500)
+    monkeypatch.setattr("queuescaler.backpressure.worker.retries.MAX_BYTES", 2500)
     done = []
 
     async def handle(message):

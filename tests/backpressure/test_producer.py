@@ -7,7 +7,8 @@ from types import SimpleNamespace
 import pytest
 from redis.asyncio import Redis
 
-from queuescaler.backpressure import Priority, Producer, QueueFullError, bound
+from queuescaler.backpressure import Priority, Producer, QueueFullError
+from queuescaler.backpressure.producer import bound
 from tests.backpressure.conftest import counting, waiting, working
 from tests.support.streams import add, create, take, work
 from tests.support.waiting import eventually

@@ -4,7 +4,7 @@ import logging
 import pytest
 
 from queuescaler.backpressure import Aimd, Retries
-from queuescaler.backpressure.concurrency import Adaptation
+from queuescaler.backpressure.worker.concurrency import AimdLimit
 from tests.backpressure.conftest import working
 from tests.backpressure.overload import DRAIN_TIME, NOMINAL_CAPACITY, with_and_without_shedding
 from tests.support.streams import add
@@ -30,7 +30,7 @@ def latency(calls):
 
 
 def test_aimd_holds_85_percent_of_the_best_throughput_on_virtual_time():
-    adaptation, elapsed = Adaptation(Aimd(), most=100), 0
+    adaptation, elapsed = AimdLimit(Aimd(), most=100), 0
     for _ in range(10_000):
         elapsed += latency(adaptation.limit) / adaptation.limit
         adaptation.record(latency(adaptation.limit), failed=False)

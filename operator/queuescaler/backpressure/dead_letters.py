@@ -4,10 +4,8 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from enum import Enum
 from typing import Any, NamedTuple
 
-from queuescaler.backpressure.keys import RETRIED, dead_letters_key
-from queuescaler.backpressure.link import Link
-from queuescaler.backpressure.message import Message
-from queuescaler.backpressure.scripts import AddingScript
+from queuescaler.backpressure.link import AddingScript, Link
+from queuescaler.backpressure.schema import RETRIED, Message, dead_letters_key
 
 LONGEST_ERROR = 1000
 PAGE = 100

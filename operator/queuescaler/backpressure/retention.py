@@ -8,9 +8,8 @@ import logging
 import math
 import time
 
-from queuescaler.backpressure.keys import beside
-from queuescaler.backpressure.link import REDIS_FAILURES, Link, is_permanent
-from queuescaler.backpressure.scripts import EVEN_WHEN_FULL, ID_ORDER, Script
+from queuescaler.backpressure.link import EVEN_WHEN_FULL, ID_ORDER, REDIS_FAILURES, Link, Script, is_permanent
+from queuescaler.backpressure.schema import beside
 
 KEEP_BY_DEFAULT, KEEP_ALL = 1000, -1
 TRIM_AFTER_MESSAGES, TRIM_AFTER_SECONDS = 250, 1.0
@@ -56,7 +55,7 @@ return redis.call('HSET', KEYS[1], 'keep', ARGV[1])
 """
 
 
-class History:
+class Retention:
     def __init__(self, link: Link, stream: str, group: str, keep: float | None) -> None:
         if keep is not None and not keep >= 0:
             raise ValueError("keep_finished must be 0 or more, or math.inf for all")

@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from queuescaler.backpressure.keys import RETRIED, RETURNED, done_key
-from queuescaler.backpressure.link import Link
-from queuescaler.backpressure.message import Message
-from queuescaler.backpressure.scripts import EVEN_WHEN_FULL, Script
+from queuescaler.backpressure.link import EVEN_WHEN_FULL, Link, Script
+from queuescaler.backpressure.schema import RETRIED, RETURNED, Message, done_key
 from queuescaler.scaling.sample import OUTAGE_SUFFIX
 
 ENTRIES_PER_SCRIPT = 500
@@ -53,7 +51,7 @@ class Abandoned(NamedTuple):
     deliveries: int
 
 
-class Group:
+class ConsumerGroup:
     def __init__(self, link: Link, stream: str, name: str, consumer: str, claim_after: float) -> None:
         self.link, self.stream, self.name, self.claim_after = link, stream, name, claim_after
         self.consumers = consumer, consumer + OUTAGE_SUFFIX

@@ -1,3 +1,5 @@
+"""A send: it is added, made to wait or refused, by whether the stream has room."""
+
 import asyncio
 import logging
 import math
@@ -6,13 +8,11 @@ from collections.abc import Mapping
 from typing import Any, Literal, get_args
 
 from queuescaler.backpressure import metrics
-from queuescaler.backpressure.bound import FULL_FOR, Bound, Priority
-from queuescaler.backpressure.eviction import Eviction
-from queuescaler.backpressure.history import History
-from queuescaler.backpressure.keys import sent_key
-from queuescaler.backpressure.link import REDIS_FAILURES, Link, is_permanent
-from queuescaler.backpressure.message import KEY_FIELD
-from queuescaler.backpressure.scripts import AddingScript
+from queuescaler.backpressure.link import REDIS_FAILURES, AddingScript, Link, is_permanent
+from queuescaler.backpressure.producer.bound import FULL_FOR, Bound, Priority
+from queuescaler.backpressure.producer.eviction import Eviction
+from queuescaler.backpressure.retention import Retention
+from queuescaler.backpressure.schema import KEY_FIELD, sent_key
 from queuescaler.queues.redis.connections import Client
 
 WhenFull = Literal["block", "reject", "drop_oldest"]
@@ -54,8 +54,8 @@ class Producer:
         self._link, self._stream = Link(redis), stream
         self._block_for = block_for if when_full == "block" else -math.inf
         self._key_ms = round(1000 * remember_keys_for)
-        self._history = History(self._link, stream, group, keep_finished)
-        bounded = self._link, self._history, stream, group, max_waiting, max_age
+        self._retention = Retention(self._link, stream, group, keep_finished)
+        bounded = self._link, self._retention, stream, group, max_waiting, max_age
         self._bound = Bound(*bounded)
         self._eviction = Eviction(*bounded) if when_full == "drop_oldest" else None
         self._add_once = AddingScript(self._link, _ADD_ONCE, arguments=1)
@@ -67,9 +67,9 @@ class Producer:
         """Returns the entry's id, which is the earlier one's if `key` was sent before. Raises QueueFullError."""
         if not fields:
             raise ValueError("a message needs at least one field")
-        self._history.note(1)
-        if self._history.trim_is_due:  # first, since it may be what makes room in Redis
-            await self._history.trim()
+        self._retention.note(1)
+        if self._retention.trim_is_due:  # first, since it may be what makes room in Redis
+            await self._retention.trim()
         if self._eviction and priority is Priority.HIGH:  # a lesser one evicts nothing
             return await self._add_and_evict(fields, key, self._eviction)
         give_up_at = time.monotonic() + self._block_for

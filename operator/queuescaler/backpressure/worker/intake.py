@@ -6,15 +6,13 @@ import math
 import time
 from typing import NamedTuple
 
-from queuescaler.backpressure.failures import Call
-from queuescaler.backpressure.group import Abandoned, Group
-from queuescaler.backpressure.history import History
-from queuescaler.backpressure.keys import RETRIED, RETURNED
-from queuescaler.backpressure.leases import RENEWALS_PER_LEASE, Leases
-from queuescaler.backpressure.link import REDIS_FAILURES, is_permanent
-from queuescaler.backpressure.message import Message
+from queuescaler.backpressure.link import RECONNECT_AFTER, REDIS_FAILURES, is_permanent
+from queuescaler.backpressure.retention import Retention
+from queuescaler.backpressure.schema import RETRIED, RETURNED, Message
+from queuescaler.backpressure.worker.group import Abandoned, ConsumerGroup
+from queuescaler.backpressure.worker.leases import RENEWALS_PER_LEASE, Leases
+from queuescaler.backpressure.worker.retries import Call
 
-RECONNECT_AFTER = 0.5  # seconds
 DEATHS_OF_A_SUSPECT = 2  # one is the usual end of a pod
 
 log = logging.getLogger(__name__)
@@ -28,8 +26,8 @@ class Taken(NamedTuple):
 
 
 class Intake:
-    def __init__(self, group: Group, leases: Leases, history: History, attempts: int) -> None:
-        self._group, self._leases, self._history, self._attempts = group, leases, history, attempts
+    def __init__(self, group: ConsumerGroup, leases: Leases, retention: Retention, attempts: int) -> None:
+        self._group, self._leases, self._retention, self._attempts = group, leases, retention, attempts
         self._claimed_at = -math.inf
 
     async def take(self, calls: int, size: int, wait: float, done: list[Message], *, only_new: bool) -> Taken:
@@ -77,7 +75,7 @@ class Intake:
             raise error
         if "NOGROUP" in str(error):
             try:
-                return await self._history.create()
+                return await self._retention.create()
             except REDIS_FAILURES as refusal:
                 if is_permanent(refusal):
                     raise

@@ -2,17 +2,59 @@
 
 import heapq
 import math
+import random
 import sys
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from queuescaler.backpressure.breaker import OPEN_AFTER, Breaker, Cause
-from queuescaler.backpressure.message import Message
-from queuescaler.backpressure.retries import SAVINGS, Budget, Retries
+from queuescaler.backpressure.schema import Message
+from queuescaler.backpressure.worker.breaker import OPEN_AFTER, Cause, CircuitBreaker
 
+SAVINGS = 10  # retries that time alone can save up
 MAX_MESSAGES, MAX_BYTES = 10_000, 128 * 2**20  # that await a retry; past that, new ones are safer in the stream
 SHARE_OF_A_BUSY_WORKER = 0.02  # retries for each first attempt, while new messages wait
+
+
+@dataclass(frozen=True)
+class Retries:
+    attempts: int = 5  # the first included; a delivery to a worker that died counts as one
+    first_delay: float = 1.0  # seconds, doubling
+    longest_delay: float = 60.0
+    budget: float = 0.2  # retries earned by each first attempt
+    least_rate: float = 1.0  # and by each second
+
+    def __post_init__(self) -> None:
+        if self.attempts < 1 or self.least_rate <= 0 or min(self.first_delay, self.longest_delay, self.budget) < 0:
+            raise ValueError("attempts and least_rate must be positive, and no delay or budget negative")
+
+    def delay_after(self, attempt: int) -> float:
+        return self._longest_after(attempt) * random.uniform(0.5, 1)
+
+    def total_delay(self) -> float:
+        return sum(map(self._longest_after, range(1, self.attempts)))
+
+    def _longest_after(self, attempt: int) -> float:
+        return min(self.first_delay * 2.0 ** min(attempt - 1, 64), self.longest_delay)
+
+
+class RetryBudget:
+    """Retries that first attempts and time have earned."""
+
+    def __init__(self, share: float, least_rate: float, most_saved: float, now: float) -> None:
+        self._share, self._least_rate, self._most_saved = share, least_rate, most_saved
+        self._tokens, self._counted_at = float(SAVINGS), now
+
+    def earn(self, first_attempts: int) -> None:
+        self._tokens = min(self._most_saved, self._tokens + self._share * first_attempts)
+
+    def seconds_until_available(self, now: float) -> float:
+        by_time = min(SAVINGS, self._tokens + self._least_rate * (now - self._counted_at))
+        self._tokens, self._counted_at = max(self._tokens, by_time), now
+        return max(0, 1 - self._tokens) / self._least_rate
+
+    def spend(self) -> None:
+        self._tokens = max(0, self._tokens - 1)
 
 
 @dataclass(slots=True, order=True)
@@ -27,10 +69,10 @@ class Call:
 
 class Failures:
     def __init__(self, retries: Retries, now: float) -> None:
-        self.breaker = Breaker()
+        self.breaker = CircuitBreaker()
         self._retries = retries
-        self._budget = Budget(retries.budget, retries.least_rate, MAX_MESSAGES, now)
-        self._budget_while_busy = Budget(SHARE_OF_A_BUSY_WORKER, retries.least_rate, SAVINGS, now)
+        self._budget = RetryBudget(retries.budget, retries.least_rate, MAX_MESSAGES, now)
+        self._budget_while_busy = RetryBudget(SHARE_OF_A_BUSY_WORKER, retries.least_rate, SAVINGS, now)
         self._delayed: list[Call] = []  # a heap
         self._ready: deque[Call] = deque()  # halves, and calls that failed in an outage: these need no delay or budget
         self._bytes = 0

@@ -6,17 +6,15 @@ import time
 from functools import partial
 
 from queuescaler.backpressure import metrics
-from queuescaler.backpressure.concurrency import Slots
-from queuescaler.backpressure.failures import Call, Failures
-from queuescaler.backpressure.group import Group
-from queuescaler.backpressure.handler import Handler
-from queuescaler.backpressure.history import History
-from queuescaler.backpressure.intake import Intake, Taken
-from queuescaler.backpressure.leases import Leases
 from queuescaler.backpressure.link import REDIS_FAILURES
-from queuescaler.backpressure.outcomes import Outcomes, Policy
-from queuescaler.backpressure.retries import Retries
-from queuescaler.backpressure.tasks import Tasks
+from queuescaler.backpressure.retention import Retention
+from queuescaler.backpressure.worker.concurrency import Slots, Tasks
+from queuescaler.backpressure.worker.group import ConsumerGroup
+from queuescaler.backpressure.worker.handler import Handler
+from queuescaler.backpressure.worker.intake import Intake, Taken
+from queuescaler.backpressure.worker.leases import Leases
+from queuescaler.backpressure.worker.outcomes import Outcomes, Policy
+from queuescaler.backpressure.worker.retries import Call, Failures, Retries
 
 LONGEST_READ = 0.5  # seconds, and so how late a stop, a claim or a retry can be
 DIED = "its workers died while they held it"
@@ -26,12 +24,18 @@ log = logging.getLogger(__name__)
 
 class Dispatcher:
     def __init__(
-        self, group: Group, history: History, handler: Handler, slots: Slots, retries: Retries, policy: Policy
+        self,
+        group: ConsumerGroup,
+        retention: Retention,
+        handler: Handler,
+        slots: Slots,
+        retries: Retries,
+        policy: Policy,
     ) -> None:
-        self._group, self._history, self._handler, self._slots = group, history, handler, slots
+        self._group, self._retention, self._handler, self._slots = group, retention, handler, slots
         self._attempts, self._failures = retries.attempts, Failures(retries, time.monotonic())
         self._leases = Leases(group)
-        self._intake = Intake(group, self._leases, history, retries.attempts)
+        self._intake = Intake(group, self._leases, retention, retries.attempts)
         self._outcomes = Outcomes(group, self._leases, policy)
         self._calls, self._heartbeat = Tasks(self._wake), Tasks(self._wake)
         self._task: asyncio.Task[object] | None = None
@@ -57,7 +61,7 @@ class Dispatcher:
                 await self._take_turn()
                 self._raise_any_error()
             await self._until_idle()
-            await self._history.trim()
+            await self._retention.trim()
         finally:
             self._aborting = True
             await self._calls.cancel()
@@ -68,9 +72,9 @@ class Dispatcher:
     async def _take_turn(self) -> None:
         failures, now = self._failures, time.monotonic()
         until_retry = failures.seconds_until_next(now, busy=self._busy)
-        if self._history.trim_is_due:
+        if self._retention.trim_is_due:
             await self._outcomes.acknowledge_deferred()
-            return await self._history.trim()
+            return await self._retention.trim()
         if self._slots.free > 0 and until_retry and not (failures.breaker.open or failures.full):
             await self._take(self._slots.free, self._handler.batch_size, min(until_retry, LONGEST_READ))
         elif self._outcomes.deferred:
@@ -143,14 +147,14 @@ class Dispatcher:
             began = time.monotonic()
             failure = await self._handler.call(wanted, self._is_ending)
             now = time.monotonic()
-            if self._slots.adaptation:
-                self._slots.adaptation.record(now - began, failed=failure is not None)
+            if self._slots.adaptive:
+                self._slots.adaptive.record(now - began, failed=failure is not None)
             if failure and self._failures.keep(call, failure.cause, now):
                 return self._slots.release(1)
             if failure:
                 return await self._give_up(call, failure.error)
             self._failures.breaker.note_success(now)
-        self._history.note(len(messages))
+        self._retention.note(len(messages))
         if self._awaiting_a_slot and self._outcomes.policy.only_acknowledges:
             self._outcomes.deferred += messages
             return self._slots.release(1)

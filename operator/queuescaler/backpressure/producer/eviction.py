@@ -8,12 +8,10 @@ from collections import deque
 from redis.exceptions import ResponseError
 
 from queuescaler.backpressure import metrics
-from queuescaler.backpressure.bound import FRESH_FOR, sends_per_look
-from queuescaler.backpressure.history import History
-from queuescaler.backpressure.keys import sent_key
-from queuescaler.backpressure.link import Link
-from queuescaler.backpressure.message import KEY_FIELD
-from queuescaler.backpressure.scripts import EVEN_WHEN_FULL, ID_ORDER, Script
+from queuescaler.backpressure.link import EVEN_WHEN_FULL, ID_ORDER, Link, Script
+from queuescaler.backpressure.producer.bound import FRESH_FOR, sends_per_look
+from queuescaler.backpressure.retention import Retention
+from queuescaler.backpressure.schema import KEY_FIELD, sent_key
 from queuescaler.queues.streams.ids import EntryId
 
 PAGE = 100  # entries that one script reads
@@ -60,9 +58,9 @@ _START = EntryId(0, 0)
 
 class Eviction:
     def __init__(
-        self, link: Link, history: History, stream: str, group: str, max_waiting: float, max_age: float
+        self, link: Link, retention: Retention, stream: str, group: str, max_waiting: float, max_age: float
     ) -> None:
-        self._history, self._stream, self._group = history, stream, group
+        self._retention, self._stream, self._group = retention, stream, group
         self._max_waiting, self._max_age = max_waiting, max_age
         self._list = Script(link, EVEN_WHEN_FULL + ID_ORDER + _AFTER_THE_CURSOR + _LIST)
         self._drop = Script(link, EVEN_WHEN_FULL + ID_ORDER + _AFTER_THE_CURSOR + _DROP)
@@ -84,7 +82,7 @@ class Eviction:
                 except ResponseError as error:
                     if "NOGROUP" not in str(error):
                         raise
-                    await self._history.create()
+                    await self._retention.create()
                 room = min(self._max_waiting - len(self._newest), sends_per_look(self._max_waiting))
                 self._safe_through = sent + int(room)
 

@@ -14,9 +14,9 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from queuescaler.backpressure import metrics
-from queuescaler.backpressure.group import HAND_OVER, Group
 from queuescaler.backpressure.link import REDIS_FAILURES, is_permanent
-from queuescaler.backpressure.message import Message
+from queuescaler.backpressure.schema import Message
+from queuescaler.backpressure.worker.group import HAND_OVER, ConsumerGroup
 from queuescaler.queues.redis.connections import Client
 
 RENEWALS_PER_LEASE = 4
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 class Leases:
-    def __init__(self, group: Group) -> None:
+    def __init__(self, group: ConsumerGroup) -> None:
         self.held: dict[bytes, Message] = {}
         self._group, self._in_flight = group, metrics.IN_FLIGHT.labels(group.stream)
         self._every = group.claim_after / RENEWALS_PER_LEASE

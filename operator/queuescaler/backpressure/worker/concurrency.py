@@ -1,13 +1,16 @@
-"""How many handlers may run at once."""
+"""How many handlers may run at once, and the tasks in which they run."""
 
 import asyncio
 import math
 import time
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
+from typing import Any
 
 SHORTEST_ROUND = 10  # calls
 LOOK_AGAIN_AFTER = 0.5  # seconds, during a slow start
 FAILING = 0.2  # of a round's calls; fewer are put down to bad messages
+CANCEL_PATIENCE_SECONDS = 1.0  # a handler may ignore its cancellation
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,7 @@ class Aimd:
             raise ValueError("decrease must be between 0 and 1, and tolerance above 1")
 
 
-class Adaptation:
+class AimdLimit:
     def __init__(self, aimd: Aimd, most: int) -> None:
         self.limit = 1
         self._aimd, self._most = aimd, most
@@ -54,7 +57,7 @@ class Adaptation:
 
 class Slots:
     def __init__(self, most: int, aimd: Aimd | None, slow_start: float) -> None:
-        self.adaptation = Adaptation(aimd, most) if aimd else None
+        self.adaptive = AimdLimit(aimd, most) if aimd else None
         self.used = 0
         self._most, self._slow_start = most, slow_start
         self._began: float | None = None
@@ -62,7 +65,7 @@ class Slots:
 
     @property
     def free(self) -> int:
-        limit = self.adaptation.limit if self.adaptation else self._most
+        limit = self.adaptive.limit if self.adaptive else self._most
         if self._slow_start:
             self._began = self._began or time.monotonic()
             limit = min(limit, 1 + int((self._most - 1) * (time.monotonic() - self._began) / self._slow_start))
@@ -80,3 +83,33 @@ class Slots:
         await self._released.wait()
         if timer:
             timer.cancel()
+
+
+class Tasks:
+    """Their errors reach their owner as they are. A TaskGroup would wrap them in an ExceptionGroup."""
+
+    def __init__(self, on_end: Callable[[], None]) -> None:
+        self.running: set[asyncio.Task[None]] = set()
+        self._on_end = on_end
+        self._error: BaseException | None = None
+
+    def start(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self.running.add(task)
+        task.add_done_callback(self._ended)
+
+    def raise_any_error(self) -> None:
+        if error := self._error:
+            self._error = None
+            raise error
+
+    async def cancel(self) -> None:
+        for task in self.running:
+            task.cancel()
+        if self.running:
+            await asyncio.wait(self.running, timeout=CANCEL_PATIENCE_SECONDS)
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        self.running.discard(task)
+        self._error = self._error or (None if task.cancelled() else task.exception())
+        self._on_end()

@@ -10,11 +10,10 @@ from typing import TypeVar
 
 from queuescaler.backpressure import metrics
 from queuescaler.backpressure.dead_letters import DeadLetters
-from queuescaler.backpressure.group import Group
-from queuescaler.backpressure.intake import RECONNECT_AFTER
-from queuescaler.backpressure.leases import Leases
-from queuescaler.backpressure.link import REDIS_FAILURES, is_permanent
-from queuescaler.backpressure.message import Message
+from queuescaler.backpressure.link import RECONNECT_AFTER, REDIS_FAILURES, is_permanent
+from queuescaler.backpressure.schema import Message
+from queuescaler.backpressure.worker.group import ConsumerGroup
+from queuescaler.backpressure.worker.leases import Leases
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -36,7 +35,7 @@ class Policy:
 
 
 class Outcomes:
-    def __init__(self, group: Group, leases: Leases, policy: Policy) -> None:
+    def __init__(self, group: ConsumerGroup, leases: Leases, policy: Policy) -> None:
         self.policy = policy
         self.in_a_hurry = False  # the worker is stopping, and does not wait for a Redis that is down
         self._group, self._leases, self._dead_letters = group, leases, DeadLetters(group.link, group.stream)

@@ -38,7 +38,7 @@ class Cause(Enum):
         return cls.DATA if isinstance(error, _DATA_ERRORS) else cls.UNKNOWN
 
 
-class Breaker:
+class CircuitBreaker:
     def __init__(self) -> None:
         self._failed: deque[bool] = deque(maxlen=WINDOW)
         self._streak, self._cause = 0, Cause.UNKNOWN

@@ -6,8 +6,8 @@ import random
 import time
 from enum import Enum
 
-from queuescaler.backpressure.history import History
 from queuescaler.backpressure.link import Link
+from queuescaler.backpressure.retention import Retention
 from queuescaler.queues.redis.errors import ClientError
 from queuescaler.queues.streams.stream import StreamSampler
 from queuescaler.scaling.sample import Problem, Reading, UnmeasurableError
@@ -40,11 +40,11 @@ def sends_per_look(bound: float) -> int:
 
 class Bound:
     def __init__(
-        self, link: Link, history: History, stream: str, group: str, max_waiting: float, max_age: float
+        self, link: Link, retention: Retention, stream: str, group: str, max_waiting: float, max_age: float
     ) -> None:
         self.waiting = 0  # at the last look, with our own sends since
         self.sending = 0
-        self._link, self._history, self._sampler = link, history, StreamSampler(stream, group)
+        self._link, self._retention, self._sampler = link, retention, StreamSampler(stream, group)
         self._max_waiting, self._max_age = max_waiting, max_age
         self._oldest_age, self._sends_left, self._looked_at = 0.0, 0, -math.inf
         self._drain_rate: float | None = None
@@ -95,7 +95,7 @@ class Bound:
         except UnmeasurableError as error:
             if error.problem not in (Problem.STREAM_MISSING, Problem.GROUP_MISSING, Problem.WRONG_TYPE):
                 raise
-            return await self._history.create()  # for a key of another type, this raises Redis's own error
+            return await self._retention.create()  # for a key of another type, this raises Redis's own error
         unwatched, self._looked_at = time.monotonic() - self._looked_at, time.monotonic()
         self._measure_drain_rate(reading, unwatched)
         self.waiting = reading.waiting + unseen + taken_before - self._sends_left
