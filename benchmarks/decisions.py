@@ -16,10 +16,9 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
 
-from queuescaler.simulation.peers import Keda
-from queuescaler.simulation.queue_scaler import QueueScaler
-from queuescaler.simulation.scenario import Scenario, parse_scenario, play
-from queuescaler.simulation.score import Score, mean_score
+from queuescaler.simulation.autoscalers.keda import Keda
+from queuescaler.simulation.autoscalers.queue_scaler import QueueScaler
+from queuescaler.simulation.scenario import Scenario, Score, mean_score, parse_scenario, play
 
 SCENARIOS = Path(__file__).with_name("scenarios.toml")
 SEEDS = 3

@@ -13,7 +13,7 @@ from contextlib import closing
 
 from e2e.harness import kube, release
 from e2e.harness.app import GROUP, NEVER_SCHEDULED, SCALER, STREAM, App, manifests
-from queuescaler.simulation.hpa import SYNC_SECONDS, Behavior, Hpa
+from queuescaler.simulation.autoscalers.hpa import SYNC_SECONDS, Behavior, Hpa
 from tests.support.waiting import wait_for
 
 METRIC = "queuescaler-waiting"

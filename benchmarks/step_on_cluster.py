@@ -19,10 +19,9 @@ from statistics import fmean
 from e2e.harness import kube, release
 from e2e.harness.app import STREAM, WORKER, App
 from queuescaler.scaling.settings import Settings
+from queuescaler.simulation.autoscalers.queue_scaler import QueueScaler
 from queuescaler.simulation.behaviour import Behaviour
-from queuescaler.simulation.queue_scaler import QueueScaler
-from queuescaler.simulation.scenario import Scenario, prepare
-from queuescaler.simulation.score import score_of
+from queuescaler.simulation.scenario import Scenario, prepare, score_of
 from queuescaler.simulation.traffic import Traffic
 
 SETTINGS = Settings(drain_time=30, max_replicas=100)

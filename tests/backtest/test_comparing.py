@@ -6,8 +6,8 @@ import pytest
 from queuescaler.backtest.against import find_scaled_object
 from queuescaler.scaling.estimate.startup import Startup
 from queuescaler.simulation import core
-from queuescaler.simulation.hpa import Behavior, Policy, Rules
-from queuescaler.simulation.scaled_object import Metric, ScaledObject, Trigger
+from queuescaler.simulation.autoscalers.hpa import Behavior, Policy, Rules
+from queuescaler.simulation.autoscalers.keda import Metric, ScaledObject, Trigger
 from tests.support.simulated import world_with
 
 PEAK = [*range(120), *(120 + n / 10 for n in range(600)), *range(180, 400)]

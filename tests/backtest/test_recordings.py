@@ -6,8 +6,8 @@ import pytest
 from queuescaler.backtest.from_recording import read_recording
 from queuescaler.cli.recording import from_line, to_line
 from queuescaler.scaling.settings import Settings
+from queuescaler.simulation.autoscalers.queue_scaler import QueueScaler
 from queuescaler.simulation.behaviour import Behaviour
-from queuescaler.simulation.queue_scaler import QueueScaler
 from queuescaler.simulation.scenario import Scenario, play
 from queuescaler.simulation.traffic import Traffic
 

@@ -10,7 +10,7 @@ from queuescaler.scaling.report.totals import WAIT_BOUNDS, on_time_percent
 from queuescaler.scaling.sample import Fleet, Problem, Reading, Sample, Share, Unknown
 from queuescaler.scaling.settings import Settings
 from queuescaler.scaling.state import State
-from queuescaler.simulation.queue_scaler import QueueScaler
+from queuescaler.simulation.autoscalers.queue_scaler import QueueScaler
 from queuescaler.simulation.scenario import parse_scenario, prepare
 
 SCENARIOS = load()

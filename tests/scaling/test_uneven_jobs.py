@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from benchmarks.decisions import load
-from queuescaler.simulation.queue_scaler import QueueScaler
+from queuescaler.simulation.autoscalers.queue_scaler import QueueScaler
 from queuescaler.simulation.scenario import play
 from tests.support.timeline import MAX_LATE, MINUTES, Timeline
 

@@ -7,10 +7,11 @@ from benchmarks import decisions
 from queuescaler.scaling.decision import Estimates
 from queuescaler.scaling.sample import Sample
 from queuescaler.scaling.settings import Settings
+from queuescaler.simulation.autoscalers.fixed_fleet import FixedFleet
+from queuescaler.simulation.autoscalers.hpa import SCALE_DOWN, Behavior, Hpa
+from queuescaler.simulation.autoscalers.keda import Keda
+from queuescaler.simulation.autoscalers.queue_scaler import QueueScaler
 from queuescaler.simulation.core import Core
-from queuescaler.simulation.hpa import SCALE_DOWN, Behavior, Hpa
-from queuescaler.simulation.peers import FixedFleet, Keda
-from queuescaler.simulation.queue_scaler import QueueScaler
 from queuescaler.simulation.scenario import Scenario, parse_scenario, prepare
 from queuescaler.simulation.traffic import Traffic
 from tests.support.simulated import world_with

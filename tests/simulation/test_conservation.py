@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from queuescaler.scaling.sample import Removal
 from queuescaler.scaling.settings import Settings
-from queuescaler.simulation.peers import FixedFleet, Keda
-from queuescaler.simulation.queue_scaler import QueueScaler
-from queuescaler.simulation.scenario import Incident, Scenario, play
-from queuescaler.simulation.score import score_of
+from queuescaler.simulation.autoscalers.fixed_fleet import FixedFleet
+from queuescaler.simulation.autoscalers.keda import Keda
+from queuescaler.simulation.autoscalers.queue_scaler import QueueScaler
+from queuescaler.simulation.scenario import Incident, Scenario, play, score_of
 from queuescaler.simulation.traffic import Message, Traffic
 from tests.support.simulated import world_with
 

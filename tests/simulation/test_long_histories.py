@@ -5,11 +5,12 @@ from random import Random
 import pytest
 
 from queuescaler.scaling.settings import Settings
-from queuescaler.simulation import core, replayed_stream
+from queuescaler.simulation import core
+from queuescaler.simulation.autoscalers.fixed_fleet import begin_times, smallest
+from queuescaler.simulation.autoscalers.queue_scaler import QueueScaler
 from queuescaler.simulation.behaviour import Behaviour
-from queuescaler.simulation.fixed_fleet import begin_times, smallest
-from queuescaler.simulation.queue_scaler import QueueScaler
-from queuescaler.simulation.replayed_stream import ReplayedStream
+from queuescaler.simulation.components import stream
+from queuescaler.simulation.components.stream import ReplayedStream
 from queuescaler.simulation.scenario import Scenario, prepare
 from queuescaler.simulation.traffic import Message, Traffic
 from queuescaler.simulation.world import World
@@ -44,7 +45,7 @@ def test_the_search_finds_the_least_count_that_is_enough():
 
 
 def test_a_replayed_stream_holds_only_the_head_of_its_backlog(monkeypatch):
-    monkeypatch.setattr(replayed_stream, "LOADED_ENTRIES", 7)
+    monkeypatch.setattr(stream, "LOADED_ENTRIES", 7)
     options = {"replicas": 6, "drain_time": 60, "seed": 1, "keep_waits": True}
     plain = World(Behaviour(), **options)
     replayed = World(Behaviour(), new_stream=lambda each: ReplayedStream(each, lambda n: MESSAGES[n:]), **options)

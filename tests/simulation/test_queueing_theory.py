@@ -6,7 +6,7 @@ from statistics import fmean, variance
 
 import pytest
 
-from queuescaler.simulation.score import score_of
+from queuescaler.simulation.scenario import score_of
 from queuescaler.simulation.traffic import Message, Traffic, poisson_times
 from tests.support.simulated import world_with
 

@@ -1,8 +1,8 @@
 import pytest
 
 from queuescaler.scaling.settings import Settings
-from queuescaler.simulation.hpa import SCALE_UP, Behavior, Hpa, Policy, Rules
-from queuescaler.simulation.scaled_object import Metric, ScaledObject, Trigger
+from queuescaler.simulation.autoscalers.hpa import SCALE_UP, Behavior, Hpa, Policy, Rules
+from queuescaler.simulation.autoscalers.keda import Metric, ScaledObject, Trigger
 from tests.support.simulated import world_with
 
 UNUSED = Settings(60, 1)

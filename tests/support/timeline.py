@@ -10,7 +10,7 @@ from queuescaler.scaling.sample import Sample
 from queuescaler.scaling.settings import Settings
 from queuescaler.simulation.behaviour import Behaviour
 from queuescaler.simulation.core import Core
-from queuescaler.simulation.score import score_of
+from queuescaler.simulation.scenario import score_of
 from queuescaler.simulation.traffic import Message, poisson_times
 from queuescaler.simulation.world import World
 from tests.support.sums import check_by_hand

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from queuescaler.backtest import keda_manifest as keda
 from queuescaler.backtest.errors import BacktestError
 from queuescaler.resource.durations import show
-from queuescaler.simulation.hpa import SCALE_DOWN, SCALE_UP, Behavior, Policy, Rules
-from queuescaler.simulation.scaled_object import Metric, ScaledObject, Trigger
+from queuescaler.simulation.autoscalers.hpa import SCALE_DOWN, SCALE_UP, Behavior, Policy, Rules
+from queuescaler.simulation.autoscalers.keda import Metric, ScaledObject, Trigger
 
 # The keys of BullMQ, RQ and Celery that hold jobs which are running, and those whose jobs neither wait nor run.
 _RUNNING = re.compile(r".+:.+:active|.+:wip:.+|(.*[:_-])?unacked(_index)?")

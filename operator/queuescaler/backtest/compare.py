@@ -12,9 +12,9 @@ from queuescaler.resource.spec import Spec
 from queuescaler.runtime.loop import settings_for, with_hints
 from queuescaler.runtime.schedules import Schedules
 from queuescaler.scaling.decision import Estimates
+from queuescaler.simulation.autoscalers.keda import ScaledObject
+from queuescaler.simulation.autoscalers.queue_scaler import QueueScaler
 from queuescaler.simulation.behaviour import Behaviour
-from queuescaler.simulation.queue_scaler import QueueScaler
-from queuescaler.simulation.scaled_object import ScaledObject
 
 POINTS = 500  # in a trace, while messages arrive
 # A ScaledObject that never keeps up must not stretch every row. Past the last deadline, it gets the less of these.

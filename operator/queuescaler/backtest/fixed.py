@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from queuescaler.backtest.history import History
 from queuescaler.backtest.result import Point, Row
+from queuescaler.simulation.autoscalers.fixed_fleet import begin_times, is_on_time, smallest
 from queuescaler.simulation.behaviour import Behaviour
-from queuescaler.simulation.fixed_fleet import begin_times, is_on_time, smallest
 
 LATE_PERCENT = 1  # the most that counts as on time
 

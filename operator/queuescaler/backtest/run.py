@@ -7,7 +7,7 @@ from itertools import starmap
 from queuescaler.backtest.history import History
 from queuescaler.backtest.result import Point, Row
 from queuescaler.simulation.behaviour import Behaviour
-from queuescaler.simulation.replayed_stream import ReplayedStream
+from queuescaler.simulation.components.stream import ReplayedStream
 from queuescaler.simulation.traffic import Message
 from queuescaler.simulation.world import World
 

@@ -1,22 +1,23 @@
-"""Joins the parts, and moves time from one event to the next."""
+"""Joins the components, moves time from one event to the next, and shows what the operator would see."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from queuescaler.queues.streams.deliveries import Deliveries
-from queuescaler.scaling.sample import Fleet, Reading
+from queuescaler.queues.streams.deliveries import Deliveries, Pending
+from queuescaler.queues.streams.ids import EntryId
+from queuescaler.scaling.sample import Fleet, Pod, Reading
 from queuescaler.simulation.behaviour import Behaviour
-from queuescaler.simulation.cluster import Cluster
-from queuescaler.simulation.downstream import Downstream
-from queuescaler.simulation.ledger import Ledger
-from queuescaler.simulation.observation import fleet_of, reading_of
-from queuescaler.simulation.stream import Stream
-from queuescaler.simulation.timers import Timers
+from queuescaler.simulation.components.cluster import Cluster
+from queuescaler.simulation.components.consumers import Consumers
+from queuescaler.simulation.components.downstream import Downstream
+from queuescaler.simulation.components.ledger import Ledger
+from queuescaler.simulation.components.stream import Stream
+from queuescaler.simulation.components.timers import Timers
 from queuescaler.simulation.traffic import Message
-from queuescaler.simulation.workers import Workers
 
+EPOCH = 1_700_000_000  # the Unix time at which a simulation begins, since ids are times
 _NEVER = Message(math.inf)
 
 
@@ -36,8 +37,8 @@ class World:
         self.ledger = Ledger(drain_time, [] if keep_waits else None)
         self.stream = new_stream(behaviour)
         self._downstream = Downstream(behaviour, self.timers)
-        self._workers = Workers(behaviour, self.timers, self.stream, self._downstream, self.ledger, seed)
-        self.cluster = Cluster(behaviour, self.timers, self._workers, self.ledger, seed)
+        self._consumers = Consumers(behaviour, self.timers, self.stream, self._downstream, self.ledger, seed)
+        self.cluster = Cluster(behaviour, self.timers, self._consumers, self.ledger, seed)
         self.cluster.add_running(replicas)
         self._messages: Iterator[Message] = iter(())
         self._next_message = _NEVER
@@ -62,7 +63,7 @@ class World:
         pods = self.cluster.pods + self.cluster.terminating
         running = any(job.seconds < math.inf for pod in pods for job in pod.jobs.values())
         queued = self.stream.waiting or self.stream.claimable or any(pod.buffer for pod in pods)
-        return bool(running or queued or self._workers.orphans or self.ledger.retries_due)
+        return bool(running or queued or self._consumers.orphans or self.ledger.retries_due)
 
     def feed(self, messages: Iterable[Message]) -> None:
         """In order of arrival. Each is drawn only when the one before it arrives. They replace any still to come."""
@@ -84,14 +85,14 @@ class World:
         self._downstream.reschedule()
         self.cluster.start_pods()
         for pod in self.cluster.pods:
-            self._workers.resume(pod)
+            self._consumers.resume(pod)
 
     def run_until(self, end: float) -> None:
-        timers, downstream, workers = self.timers, self._downstream, self._workers
+        timers, downstream, consumers = self.timers, self._downstream, self._consumers
         while True:
             arrival = self._next_message.arrival
             if arrival > timers.now:  # a burst lands whole, as from a pipeline, before anyone reads from it
-                workers.deliver()
+                consumers.deliver()
             time = min(arrival, downstream.next_finish, timers.next_due)
             if time > end:
                 timers.now = max(timers.now, end)
@@ -104,18 +105,50 @@ class World:
                 self._next_message = next(self._messages, _NEVER)
             elif time == downstream.next_finish:
                 job = downstream.finish_next()
-                workers.finish(job)
+                consumers.finish(job)
                 if job.pod.terminating and not job.pod.jobs:
                     self.cluster.delete(job.pod)
             else:
                 timers.fire_next()
 
     def reading(self) -> Reading:
-        overrun, self._trimmed_at_last_reading = (
-            self.stream.trimmed > self._trimmed_at_last_reading,
-            self.stream.trimmed,
+        """No more than Redis tells. The tracker is the sampler's own, so a lease or a buffer is as hard to see."""
+        stream, now = self.stream, self.now
+        overrun, self._trimmed_at_last_reading = stream.trimmed > self._trimmed_at_last_reading, stream.trimmed
+        pending = [
+            Pending(
+                EntryId(round(1000 * (EPOCH + entry.arrived_at)), entry.sequence),
+                entry.consumer,
+                now - entry.last_renewal(now),
+            )
+            for entry in stream.pending.values()
+        ]
+        held, buffered, buffered_age = self._deliveries.update(EPOCH + now, pending)
+        return Reading(
+            waiting=stream.lag,
+            in_flight=len(pending),
+            oldest_age=now - stream.waiting[0].arrived_at if stream.waiting else None,
+            arrived=stream.added,
+            # Redis does not count acknowledgements. So a NOACK read, or a trim that left no proof, passes for one.
+            completed=stream.added - stream.lag - len(pending) - stream.trimmed_with_proof,
+            lost=stream.trimmed_with_proof,
+            held=held,
+            buffered=buffered,
+            buffered_age=buffered_age,
+            overrun=overrun,
         )
-        return reading_of(self.stream, self._deliveries, self.now, overrun=overrun)
 
     def fleet(self) -> Fleet:
-        return fleet_of(self.cluster, self.behaviour, self.now)
+        """No more than the API server tells."""
+        everyone, now = self.cluster.pods + self.cluster.terminating, self.now
+        pods = tuple(
+            Pod(pod.name, pod.ready_at <= now and not pod.terminating, pod.terminating, self.behaviour.grace)
+            for pod in everyone
+        )
+        return Fleet(
+            replicas=self.replicas,
+            ready=sum(pod.ready for pod in pods),
+            oldest_pod_age=now - min((pod.created_at for pod in everyone), default=now),
+            pods=pods,
+            removal=self.behaviour.removal,
+        )

@@ -2,23 +2,24 @@
 
 import itertools
 from collections.abc import Collection
+from dataclasses import dataclass, field
 from functools import partial
 from random import Random
 
 from queuescaler.scaling.sample import Removal
 from queuescaler.simulation.behaviour import Behaviour
-from queuescaler.simulation.ledger import Ledger
-from queuescaler.simulation.nodes import Nodes
-from queuescaler.simulation.pod import Pod
-from queuescaler.simulation.timers import Timers
-from queuescaler.simulation.workers import Workers
+from queuescaler.simulation.components.consumers import Consumers
+from queuescaler.simulation.components.ledger import Ledger
+from queuescaler.simulation.components.pod import Pod
+from queuescaler.simulation.components.timers import Timers
 
 INITIAL_POD_AGE_SECONDS = 1000.0
+EMPTY_NODE_SECONDS = 600.0  # the Cluster Autoscaler's default --scale-down-unneeded-time
 
 
 class Cluster:
-    def __init__(self, behaviour: Behaviour, timers: Timers, workers: Workers, ledger: Ledger, seed: int) -> None:
-        self._behaviour, self._timers, self._workers, self._ledger = behaviour, timers, workers, ledger
+    def __init__(self, behaviour: Behaviour, timers: Timers, consumers: Consumers, ledger: Ledger, seed: int) -> None:
+        self._behaviour, self._timers, self._consumers, self._ledger = behaviour, timers, consumers, ledger
         self._random = Random(f"cluster {seed}")
         self._nodes = Nodes(behaviour)
         self._numbers = itertools.count()
@@ -39,7 +40,7 @@ class Cluster:
             pod = self._create(-INITIAL_POD_AGE_SECONDS)
             pod.ready_at = pod.reads_at = pod.created_at
             self._nodes.place(pod, self._timers.now, already_there=True)
-            self._workers.resume(pod)
+            self._consumers.resume(pod)
 
     def scale(self, replicas: int, busy: Collection[str] = (), grace: float | None = None) -> None:
         """`busy` names the pods that have a higher deletion cost. With `grace`, those that go are evicted."""
@@ -64,7 +65,7 @@ class Cluster:
         """That share of the pods die with no grace period, and are replaced."""
         replicas = len(self.pods)
         for pod in self._random.sample(self.pods, round(share * replicas)):
-            self._ledger.evicted += self._workers.kill(pod)
+            self._ledger.evicted += self._consumers.kill(pod)
             self._terminate(pod)
         self.scale(replicas)
 
@@ -85,7 +86,7 @@ class Cluster:
 
     def _read_from(self, pod: Pod, time: float) -> None:
         pod.reads_at = time
-        self._timers.at(time, partial(self._workers.resume, pod))
+        self._timers.at(time, partial(self._consumers.resume, pod))
 
     def _in_order_of_removal(self, busy: Collection[str]) -> list[Pod]:
         """A ReplicaSet ranks by readiness, then by deletion cost, then by age. It does not know who is at work."""
@@ -108,8 +109,40 @@ class Cluster:
 
     def _end_grace(self, pod: Pod) -> None:
         if pod.jobs:
-            self._ledger.killed += self._workers.kill(pod)
+            self._ledger.killed += self._consumers.kill(pod)
             self.delete(pod)
 
     def _paid_seconds(self, pod: Pod) -> float:
         return self._timers.now - max(0.0, pod.created_at)
+
+
+@dataclass(slots=True)
+class Node:
+    ready_at: float
+    pods: set[Pod] = field(default_factory=set)
+    last_left_at: float = 0.0
+
+
+class Nodes:
+    """One is added when a pod does not fit, and removed once it has stood empty."""
+
+    def __init__(self, behaviour: Behaviour) -> None:
+        self._behaviour = behaviour
+        self._nodes: list[Node] = []
+        self._node_of: dict[Pod, Node] = {}
+
+    def place(self, pod: Pod, now: float, *, already_there: bool = False) -> float:
+        """Returns when the pod can begin to start."""
+        self._nodes = [node for node in self._nodes if node.pods or now - node.last_left_at < EMPTY_NODE_SECONDS]
+        node = next((node for node in self._nodes if len(node.pods) < self._behaviour.pods_per_node), None)
+        if node is None:
+            node = Node(now if already_there else now + self._behaviour.node_startup)
+            self._nodes.append(node)
+        node.pods.add(pod)
+        self._node_of[pod] = node
+        return max(now, node.ready_at)
+
+    def release(self, pod: Pod, now: float) -> None:
+        if node := self._node_of.pop(pod, None):
+            node.pods.remove(pod)
+            node.last_left_at = now

@@ -4,7 +4,7 @@ import math
 from collections import deque
 from dataclasses import dataclass, field
 
-from queuescaler.simulation.stream import Entry
+from queuescaler.simulation.components.stream import Entry
 
 
 @dataclass(slots=True, eq=False)

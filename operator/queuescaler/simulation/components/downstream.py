@@ -10,8 +10,8 @@ import math
 from functools import partial
 
 from queuescaler.simulation.behaviour import Behaviour
-from queuescaler.simulation.pod import Job
-from queuescaler.simulation.timers import Timers
+from queuescaler.simulation.components.pod import Job
+from queuescaler.simulation.components.timers import Timers
 
 MINUTE_SECONDS = 60
 

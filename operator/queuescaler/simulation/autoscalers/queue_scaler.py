@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 from queuescaler.scaling.decision import Decision, Estimates
 from queuescaler.scaling.sample import Sample
 from queuescaler.scaling.settings import Settings
-from queuescaler.simulation.core import Core
-from queuescaler.simulation.hpa import SYNC_SECONDS, within_tolerance
-from queuescaler.simulation.idle import IdleSkippingCore
+from queuescaler.simulation.autoscalers.hpa import SYNC_SECONDS, within_tolerance
+from queuescaler.simulation.core import Core, IdleSkippingCore
 from queuescaler.simulation.world import World
 
 

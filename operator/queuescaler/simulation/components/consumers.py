@@ -6,14 +6,14 @@ from functools import partial
 from random import Random
 
 from queuescaler.simulation.behaviour import Behaviour, ConsumerNames
-from queuescaler.simulation.downstream import Downstream
-from queuescaler.simulation.ledger import Ledger
-from queuescaler.simulation.pod import Job, Pod
-from queuescaler.simulation.stream import Entry, Stream
-from queuescaler.simulation.timers import Timers
+from queuescaler.simulation.components.downstream import Downstream
+from queuescaler.simulation.components.ledger import Ledger
+from queuescaler.simulation.components.pod import Job, Pod
+from queuescaler.simulation.components.stream import Entry, Stream
+from queuescaler.simulation.components.timers import Timers
 
 
-class Workers:
+class Consumers:
     def __init__(
         self, behaviour: Behaviour, timers: Timers, stream: Stream, downstream: Downstream, ledger: Ledger, seed: int
     ) -> None:

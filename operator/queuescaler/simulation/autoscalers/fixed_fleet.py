@@ -1,10 +1,22 @@
-"""The waits with a fleet that never changes, which need no world: each message takes the slot that is free first."""
+"""A fleet that never changes. Its waits need no world: each message takes the slot that is free first."""
 
 import heapq
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from queuescaler.scaling.settings import Settings
+from queuescaler.simulation.world import World
 
 Messages = Iterable[tuple[float, float]]  # each arrival and size, in order of arrival
+
+
+@dataclass(frozen=True, slots=True)
+class FixedFleet:
+    replicas: int
+
+    def attach(self, world: World, settings: Settings) -> None:
+        world.cluster.scale(self.replicas)
 
 
 def begin_times(messages: Messages, slots: int, job: float) -> Iterator[tuple[float, float, float]]:

@@ -1,12 +1,12 @@
 """A model of one KEDA ScaledObject with Redis triggers. KEDA goes to and from zero; its HPA does the rest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
 from queuescaler.scaling.settings import Settings
-from queuescaler.simulation.hpa import SYNC_SECONDS, Behavior, Hpa
-from queuescaler.simulation.stream import Stream
+from queuescaler.simulation.autoscalers.hpa import SCALE_DOWN, SYNC_SECONDS, Behavior, Hpa
+from queuescaler.simulation.components.stream import Stream
 from queuescaler.simulation.world import World
 
 
@@ -70,3 +70,26 @@ class ScaledObject:
 
         world.timers.every(self.polling_interval, poll)
         world.timers.every(SYNC_SECONDS, sync)
+
+
+@dataclass(frozen=True, slots=True)
+class Keda:
+    """A ScaledObject with one trigger, within the workload's bounds. The defaults are KEDA's."""
+
+    threshold: float = 5
+    counts_pending: bool = False  # false: lagCount; true: streamLength, with workers that delete what they finish
+    stabilization_window: float | None = None  # None: the HPA has no `behavior`
+    polling_interval: float = 30.0
+    cooldown_period: float = 300.0
+    max_replicas: int | None = None  # in place of the workload's, to spare something downstream
+
+    def attach(self, world: World, settings: Settings) -> None:
+        window = self.stabilization_window
+        ScaledObject(
+            (Trigger(Metric.LENGTH if self.counts_pending else Metric.LAG, self.threshold),),
+            self.polling_interval,
+            self.cooldown_period,
+            settings.min_replicas,
+            self.max_replicas or settings.max_replicas,
+            behavior=None if window is None else Behavior(down=replace(SCALE_DOWN, window=window)),
+        ).attach(world, settings)
