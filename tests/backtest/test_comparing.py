@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from queuescaler.backtest.against import find_scaled_object
+from queuescaler.backtest.keda_baseline import find_scaled_object
 from queuescaler.scaling.estimate.startup import Startup
 from queuescaler.simulation import core
 from queuescaler.simulation.autoscalers.hpa import Behavior, Policy, Rules

@@ -11,9 +11,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from queuescaler.backtest import prometheus as client
-from queuescaler.backtest.from_counters import read_counters
-from queuescaler.backtest.prometheus import TOKEN_VARIABLE, Prometheus
+from queuescaler.backtest.sources import prometheus as client
+from queuescaler.backtest.sources.counters import read_counters
+from queuescaler.backtest.sources.prometheus import TOKEN_VARIABLE, Prometheus
 from tests.support.prometheus_server import prometheus_with
 from tests.support.redis_server import free_port
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from redis.asyncio import Redis
 
-from queuescaler.backtest.from_streams import read_streams
+from queuescaler.backtest.sources.streams import read_streams
 from queuescaler.queues.redis.endpoint import parse_url
 from queuescaler.queues.streams import history
 from queuescaler.queues.streams.ids import LAST_ID, EntryId

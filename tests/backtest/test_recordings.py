@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from queuescaler.backtest.from_recording import read_recording
+from queuescaler.backtest.sources.recording import read_recording
 from queuescaler.cli.recording import from_line, to_line
 from queuescaler.scaling.settings import Settings
 from queuescaler.simulation.autoscalers.queue_scaler import QueueScaler

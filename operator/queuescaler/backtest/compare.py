@@ -4,10 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from queuescaler.backtest.fixed import just_on_time
 from queuescaler.backtest.history import History
-from queuescaler.backtest.result import KEDA, OURS, Comparison
-from queuescaler.backtest.run import Run
+from queuescaler.backtest.runs import KEDA, OURS, Comparison, Run, just_on_time
 from queuescaler.resource.spec import Spec
 from queuescaler.runtime.loop import settings_for, with_hints
 from queuescaler.runtime.schedules import Schedules

@@ -1,18 +1,23 @@
 """The traffic to play: when each message arrived, and how large a job it is taken to be."""
 
 import math
+import os
+import tempfile
+import weakref
+from array import array
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, islice
 from random import Random
 from typing import NamedTuple
 
-from queuescaler.backtest.spool import Spool
 from queuescaler.resource.durations import show
 from queuescaler.scaling.decision import several
 
 JOB_SPREAD = 0.5  # σ of the logarithm of the jobs' lengths, which Redis does not record
+CHUNK = 8192  # numbers that a spool reads or writes at once
+_BYTES = array("d").itemsize
 
 
 class Cut(NamedTuple):
@@ -71,3 +76,33 @@ def warnings_of_cuts(subject: str, cuts: list[Cut], start: float, end: float) ->
         f"{subject} {several(len(within), 'gap')} in which the arrivals are not known, {show(seconds)} in all. "
         "That time is left out, and the rest is played end to end."
     ]
+
+
+class Spool:
+    """A list of numbers in a temporary file, so that a long history needs no more memory than a short one."""
+
+    def __init__(self, numbers: Iterable[float] = ()) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the spool)
+        weakref.finalize(self, self._file.close)
+        self._length = 0
+        self.extend(numbers)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, index: int) -> float:
+        return self._chunk(range(self._length)[index], 1)[0]
+
+    def extend(self, numbers: Iterable[float]) -> None:
+        rest = iter(numbers)
+        while chunk := array("d", islice(rest, CHUNK)):
+            self._file.write(chunk)
+            self._length += len(chunk)
+
+    def read(self, start: int = 0) -> Iterator[float]:
+        """Any number of readers may be under way at once."""
+        return chain.from_iterable(self._chunk(index, CHUNK) for index in range(start, self._length, CHUNK))
+
+    def _chunk(self, index: int, count: int) -> "array[float]":
+        self._file.flush()
+        return array("d", os.pread(self._file.fileno(), count * _BYTES, index * _BYTES))

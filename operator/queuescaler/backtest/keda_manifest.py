@@ -1,6 +1,6 @@
 """The parts of a KEDA ScaledObject that decide how it scales, with KEDA's defaults."""
 
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
@@ -49,6 +49,10 @@ class Advanced(_Model):
     scaling_modifiers: dict[str, Any] = {}
 
 
+class _Trigger(_Model):
+    metric_type: Literal["AverageValue", "Value"] = "AverageValue"
+
+
 class StreamsMetadata(_Model):
     stream: str = ""
     consumer_group: str = ""
@@ -58,9 +62,7 @@ class StreamsMetadata(_Model):
     activation_lag_count: Count = 0
 
 
-class StreamsTrigger(_Model):
-    type: Literal["redis-streams", "redis-cluster-streams", "redis-sentinel-streams"]
-    metric_type: Literal["AverageValue", "Value"] = "AverageValue"
+class StreamsTrigger(_Trigger):
     metadata: StreamsMetadata
 
     @property
@@ -74,9 +76,7 @@ class ListMetadata(_Model):
     activation_list_length: Count = 0
 
 
-class ListTrigger(_Model):
-    type: Literal["redis", "redis-cluster", "redis-sentinel"]
-    metric_type: Literal["AverageValue", "Value"] = "AverageValue"
+class ListTrigger(_Trigger):
     metadata: ListMetadata
 
     @property
@@ -86,7 +86,8 @@ class ListTrigger(_Model):
 
 QueueTrigger = StreamsTrigger | ListTrigger
 TRIGGERS: dict[str, type[QueueTrigger]] = {
-    name: kind for kind in (StreamsTrigger, ListTrigger) for name in get_args(kind.model_fields["type"].annotation)
+    **dict.fromkeys(("redis-streams", "redis-cluster-streams", "redis-sentinel-streams"), StreamsTrigger),
+    **dict.fromkeys(("redis", "redis-cluster", "redis-sentinel"), ListTrigger),
 }
 
 

@@ -5,10 +5,9 @@ import textwrap
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
-from queuescaler.backtest.fixed import LATE_PERCENT
 from queuescaler.backtest.history import History
-from queuescaler.backtest.result import KEDA, OURS, Comparison
-from queuescaler.backtest.workers import Workers
+from queuescaler.backtest.runs import KEDA, LATE_PERCENT, OURS, Comparison
+from queuescaler.backtest.workers import WorkerProfile
 from queuescaler.resource.durations import show
 from queuescaler.resource.spec import Spec
 from queuescaler.scaling.decision import figure, several
@@ -52,7 +51,7 @@ def as_json(comparison: Comparison, price: float | None, *, with_drain_times: bo
     return json.dumps({"messages": comparison.messages, "results": results})
 
 
-def assumptions(comparison: Comparison, history: History, spec: Spec, workers: Workers) -> Iterator[str]:
+def assumptions(comparison: Comparison, history: History, spec: Spec, workers: WorkerProfile) -> Iterator[str]:
     (job, concurrency, startup), behaviour = workers, workers.behaviour()
     yield from history.source.assumptions
     yield f"A job takes {figure(job.value)}s on average ({job.source}). Nine in ten take 0.4 to 2 times that."

@@ -11,16 +11,21 @@ from typing import Annotated, TextIO
 import typer
 from pydantic import ValidationError
 
-from queuescaler.backtest import report
-from queuescaler.backtest.against import Against, find_scaled_object
+from queuescaler.backtest import BacktestError, report
 from queuescaler.backtest.compare import compare
-from queuescaler.backtest.errors import BacktestError
-from queuescaler.backtest.from_counters import own_counter, read_counters
-from queuescaler.backtest.from_recording import read_recording
 from queuescaler.backtest.history import History
-from queuescaler.backtest.learning import Learned, Learner
-from queuescaler.backtest.prometheus import TOKEN_VARIABLE, Prometheus
-from queuescaler.backtest.workers import Flags, Workers, choose_workers, leaves_something_to_learn
+from queuescaler.backtest.keda_baseline import KedaBaseline, find_scaled_object
+from queuescaler.backtest.sources.counters import own_counter, read_counters
+from queuescaler.backtest.sources.prometheus import TOKEN_VARIABLE, Prometheus
+from queuescaler.backtest.sources.recording import read_recording
+from queuescaler.backtest.workers import (
+    Flags,
+    Learned,
+    Learner,
+    WorkerProfile,
+    choose_workers,
+    leaves_something_to_learn,
+)
 from queuescaler.cli.common import duration, fail, problems_in
 from queuescaler.cli.manifests import FileOption, Manifest, NameOption, read_manifest, read_objects
 from queuescaler.cli.samples_file import read_samples
@@ -152,8 +157,8 @@ def _check_source(recording: TextIO | None, prometheus: str | None, arrivals: st
         fail("--arrivals needs --prometheus")
 
 
-def _in_redis(spec: Spec, flags: Flags, seconds: float) -> tuple[History, Workers]:
-    from queuescaler.backtest.from_streams import read_streams
+def _in_redis(spec: Spec, flags: Flags, seconds: float) -> tuple[History, WorkerProfile]:
+    from queuescaler.backtest.sources.streams import read_streams
     from queuescaler.cli.environment import locator
 
     if spec.redis.library:
@@ -173,7 +178,7 @@ def _in_redis(spec: Spec, flags: Flags, seconds: float) -> tuple[History, Worker
 
 def _in_prometheus(
     url: str, query: str | None, manifest: Manifest, flags: Flags, seconds: float
-) -> tuple[History, Workers]:
+) -> tuple[History, WorkerProfile]:
     prometheus = Prometheus(url, os.environ.get(TOKEN_VARIABLE, "").strip())
     workers = choose_workers(flags, manifest.spec, Learned())
     query = own_counter(manifest.namespace, manifest.name) if query is None else query
@@ -181,7 +186,7 @@ def _in_prometheus(
         return read_counters(prometheus, query, seconds, time.time(), progress), workers
 
 
-def _recorded(file: TextIO, spec: Spec, flags: Flags, seconds: float) -> tuple[History, Workers]:
+def _recorded(file: TextIO, spec: Spec, flags: Flags, seconds: float) -> tuple[History, WorkerProfile]:
     learner = Learner(settings_for(spec))
     with typer.progressbar(
         read_samples(file), label="Reading", file=sys.stderr, show_pos=True, update_min_steps=500
@@ -200,7 +205,7 @@ def _drain_times(text: str) -> list[float]:
     return list(dict.fromkeys(seconds))
 
 
-def _read_scaled_object(path: Path, spec: Spec) -> Against:
+def _read_scaled_object(path: Path, spec: Spec) -> KedaBaseline:
     try:
         return find_scaled_object(read_objects(path), spec.scale_target_ref.name)
     except BacktestError as error:

@@ -8,7 +8,7 @@ from pathlib import Path
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from queuescaler.backtest.result import KEDA, OURS, Comparison, Row
+from queuescaler.backtest.runs import KEDA, OURS, Comparison, Row
 from queuescaler.cli.common import fail
 from queuescaler.resource.durations import show
 from queuescaler.runtime.loop import Report

@@ -4,9 +4,8 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from random import Random
 
-from queuescaler.backtest.errors import BacktestError
-from queuescaler.backtest.history import Cut, History, Source, at_random, warnings_of_cuts
-from queuescaler.backtest.spool import Spool
+from queuescaler.backtest import BacktestError
+from queuescaler.backtest.history import Cut, History, Source, Spool, at_random, warnings_of_cuts
 from queuescaler.scaling.estimate.interval import Interval
 from queuescaler.scaling.sample import Reading, Sample
 

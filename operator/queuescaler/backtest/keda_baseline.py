@@ -1,12 +1,12 @@
-"""From the user's ScaledObject to a model of it."""
+"""From the user's ScaledObject to a model of it, which is the row to compare against."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from queuescaler.backtest import BacktestError
 from queuescaler.backtest import keda_manifest as keda
-from queuescaler.backtest.errors import BacktestError
 from queuescaler.resource.durations import show
 from queuescaler.simulation.autoscalers.hpa import SCALE_DOWN, SCALE_UP, Behavior, Policy, Rules
 from queuescaler.simulation.autoscalers.keda import Metric, ScaledObject, Trigger
@@ -16,7 +16,7 @@ _RUNNING = re.compile(r".+:.+:active|.+:wip:.+|(.*[:_-])?unacked(_index)?")
 _ELSEWHERE = re.compile(r".+:.+:(delayed|paused|completed|failed)|.+:(scheduled|deferred):.+|.+:queue:.+:intermediate")
 
 
-class Against(NamedTuple):
+class KedaBaseline(NamedTuple):
     spec: keda.ScaledObjectSpec
     triggers: list[keda.QueueTrigger]
     not_modelled: list[str]
@@ -69,7 +69,7 @@ class Against(NamedTuple):
             yield f"Not modelled: {', '.join(self.not_modelled)}."
 
 
-def find_scaled_object(objects: Sequence[dict[str, Any]], target: str) -> Against:
+def find_scaled_object(objects: Sequence[dict[str, Any]], target: str) -> KedaBaseline:
     """The only one, or else the one that scales `target`. Raises BacktestError, or pydantic's ValidationError."""
     found = [each for each in objects if each.get("kind") == "ScaledObject"]
     if not found:
@@ -98,7 +98,7 @@ def find_scaled_object(objects: Sequence[dict[str, Any]], target: str) -> Agains
     if blind == triggers:
         raise BacktestError("no list of its ScaledObject holds jobs that wait or run, and only those are modelled")
     not_modelled += [f"the trigger on {each.key!r}" for each in blind]
-    return Against(spec, [each for each in triggers if each not in blind], not_modelled)
+    return KedaBaseline(spec, [each for each in triggers if each not in blind], not_modelled)
 
 
 def _field(value: Any, *path: str) -> Any:

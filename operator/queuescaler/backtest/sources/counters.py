@@ -9,10 +9,9 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from random import Random
 
-from queuescaler.backtest.errors import BacktestError
-from queuescaler.backtest.history import Cut, History, Source, at_random, warnings_of_cuts
-from queuescaler.backtest.prometheus import LONGEST_QUERY, Labels, Prometheus, QueryError, Series, pages
-from queuescaler.backtest.spool import Spool
+from queuescaler.backtest import BacktestError
+from queuescaler.backtest.history import Cut, History, Source, Spool, at_random, warnings_of_cuts
+from queuescaler.backtest.sources.prometheus import LONGEST_QUERY, Labels, Prometheus, QueryError, Series, pages
 from queuescaler.resource.durations import show
 from queuescaler.scaling.decision import several
 

@@ -6,9 +6,8 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from queuescaler.backtest.errors import BacktestError
-from queuescaler.backtest.history import History, Source
-from queuescaler.backtest.spool import Spool
+from queuescaler.backtest import BacktestError
+from queuescaler.backtest.history import History, Source, Spool
 from queuescaler.queues.redis.connections import Client, Server
 from queuescaler.queues.redis.endpoint import Endpoint
 from queuescaler.queues.streams.discovery import Discovery

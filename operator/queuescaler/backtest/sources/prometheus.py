@@ -12,7 +12,7 @@ from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from pydantic import BaseModel, ValidationError
 
-from queuescaler.backtest.errors import BacktestError
+from queuescaler.backtest import BacktestError
 
 TOKEN_VARIABLE = "QUEUESCALER_PROMETHEUS_TOKEN"
 PAGE_POINTS = 2000  # Prometheus allows 11,000, but an answer for many series must also fit in memory
