@@ -9,7 +9,7 @@ from celery.bin.celery import celery
 from celery.utils import nodenames
 from rq.cli import main as rq
 
-from queuescaler.keda import command as syntaxes
+from queuescaler.keda.workers import command as syntaxes
 from queuescaler.queues.reader import PodNames
 from tests.keda.inputs import convert, named, refusal, run, secret
 from tests.keda.test_lists import lists

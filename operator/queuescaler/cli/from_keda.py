@@ -14,7 +14,7 @@ def _drain_time(text: str) -> str:
 
 
 def _library(text: str) -> str:
-    from queuescaler.keda.list_names import TITLES
+    from queuescaler.keda.redis.list_names import TITLES
 
     if text.lower() not in TITLES:
         raise typer.BadParameter(f"must be one of {', '.join(TITLES)}")

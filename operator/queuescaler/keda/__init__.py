@@ -1,8 +1,5 @@
 """Turns ScaledObjects into QueueScalers. Start at `convert`.
 
-The input     objects, values, parameters
-The queues    triggers, lists, list_names, and the workers' command with its shell
-The server    connection, address
-The rest      replicas, metadata
-The output    notes, render
+It reads the `inputs` and the command of the `workers`. `metadata`, `redis` and `replicas` each write a part of the
+manifest, and add to the `notes` for the user. `render` prints both.
 """

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from queuescaler.keda.connection import LIST_TRIGGERS, STREAMS_TRIGGERS
+from queuescaler.keda.inputs.objects import Identity, Inventory, ScaledObject, ScaledObjectSpec, Trigger
+from queuescaler.keda.inputs.values import Context
 from queuescaler.keda.metadata import metadata_fields, name_for
 from queuescaler.keda.notes import NotConvertibleError, Note, Notes, causes
-from queuescaler.keda.objects import Identity, Inventory, ScaledObject, ScaledObjectSpec, Trigger
+from queuescaler.keda.redis.connection import LIST_TRIGGERS, STREAMS_TRIGGERS
+from queuescaler.keda.redis.triggers import trigger_fields
 from queuescaler.keda.replicas import replica_fields
-from queuescaler.keda.triggers import trigger_fields
-from queuescaler.keda.values import Context
 from queuescaler.resource.spec import API_VERSION, KIND, parse_spec
 
 _HPA = "advanced.horizontalPodAutoscalerConfig"

@@ -4,10 +4,10 @@ import hashlib
 import re
 from typing import Any
 
-from queuescaler.keda.connection import GO_BOOLEANS
+from queuescaler.keda.inputs.objects import Metadata
+from queuescaler.keda.inputs.values import Context
 from queuescaler.keda.notes import NotConvertibleError, Notes
-from queuescaler.keda.objects import Metadata
-from queuescaler.keda.values import Context
+from queuescaler.keda.redis.connection import GO_BOOLEANS
 from queuescaler.resource.crd import LONGEST_NAME
 from queuescaler.resource.spec import MOST_REPLICAS, PAUSE_ANNOTATION
 

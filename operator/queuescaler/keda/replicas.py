@@ -10,8 +10,8 @@ from typing import Any
 from cronsim import CronSim, CronSimError
 from pydantic import ValidationError
 
+from queuescaler.keda.inputs.objects import ScaledObjectSpec, Trigger
 from queuescaler.keda.notes import NotConvertibleError, Notes, causes
-from queuescaler.keda.objects import ScaledObjectSpec, Trigger
 from queuescaler.resource.durations import show
 from queuescaler.resource.spec import Schedule
 

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass, field, replace
 
+from queuescaler.keda.inputs.objects import Container, EnvVar, Identity, Inventory, ScaleTarget
 from queuescaler.keda.notes import NotConvertibleError, Notes
-from queuescaler.keda.objects import Container, EnvVar, Identity, Inventory, ScaleTarget
 
 LONGEST_VALUE = 65_536  # variables that each repeat the one before grow exponentially
 _REFERENCE = re.compile(r"\$\$|\$\(([^)]*)\)")

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from queuescaler.keda.inputs.objects import Container, PodSpec
+from queuescaler.keda.inputs.values import Context, container_variable
 from queuescaler.keda.notes import NotConvertibleError, Notes
-from queuescaler.keda.objects import Container, PodSpec
-from queuescaler.keda.values import Context, container_variable
 
 # These stand in a word for text that the input does not have. No real command holds them.
 UNKNOWN, POD_NAME = "\x00", "\x01"

@@ -4,12 +4,12 @@ import glob
 import re
 from typing import Any
 
-from queuescaler.keda.command import WorkerCommand
-from queuescaler.keda.list_names import TITLES, Queue, queue_for
+from queuescaler.keda.inputs.parameters import Parameters
+from queuescaler.keda.inputs.values import Context
 from queuescaler.keda.notes import NotConvertibleError, Notes
-from queuescaler.keda.parameters import Parameters
-from queuescaler.keda.shell import POD_NAME, UNKNOWN
-from queuescaler.keda.values import Context
+from queuescaler.keda.redis.list_names import TITLES, LibraryQueue, queue_for
+from queuescaler.keda.workers.command import WorkerCommand
+from queuescaler.keda.workers.shell import POD_NAME, UNKNOWN
 
 _PREFIXES = {"bullmq": ("prefix", "bull"), "rq": ("keyPrefix", "rq")}  # the field, and its default
 _CELERY_HELD = ("unacked", "unacked_index")  # shared by all of Celery's queues
@@ -59,7 +59,7 @@ def workers_fields(commands: list[WorkerCommand], notes: Notes) -> dict[str, Any
 
 def _queues(
     triggers: list[Parameters], commands: list[WorkerCommand], given: str | None, notes: Notes
-) -> dict[str, Queue]:
+) -> dict[str, LibraryQueue]:
     queues = {}
     for trigger in triggers:
         key = trigger.text("listName")
@@ -80,14 +80,14 @@ def _queues(
     return queues
 
 
-def _workers_queue(key: str, label: str, commands: list[WorkerCommand], notes: Notes) -> Queue:
+def _workers_queue(key: str, label: str, commands: list[WorkerCommand], notes: Notes) -> LibraryQueue:
     """A name that the command gives is a queue of its library, whatever it looks like."""
     for command in commands:
         if key in command.queues and command.library == "celery":
-            return Queue("celery", key)
+            return LibraryQueue("celery", key)
         if key in command.queues:
             notes.changed(f"RQ has no key {key}, so KEDA saw no jobs there. QueueScaler reads the real keys.")
-            return Queue("rq", key, command.key_prefix or "rq")
+            return LibraryQueue("rq", key, command.key_prefix or "rq")
     try:
         return queue_for(key, label, commands[0].library, notes)
     except NotConvertibleError:  # its advice to use --library would not help
@@ -97,7 +97,7 @@ def _workers_queue(key: str, label: str, commands: list[WorkerCommand], notes: N
         ) from None
 
 
-def _first_of_one_kind(queues: dict[str, Queue]) -> Queue:
+def _first_of_one_kind(queues: dict[str, LibraryQueue]) -> LibraryQueue:
     """Leaving a queue out would give its jobs too few pods, so a second library or prefix is refused."""
     (first_label, first), *others = queues.items()
     for label, other in others:
@@ -114,7 +114,7 @@ def _first_of_one_kind(queues: dict[str, Queue]) -> Queue:
     return first
 
 
-def _check_against_commands(queues: dict[str, Queue], commands: list[WorkerCommand]) -> None:
+def _check_against_commands(queues: dict[str, LibraryQueue], commands: list[WorkerCommand]) -> None:
     """Where a trigger and the command disagree, either may be the mistake, so neither is chosen."""
     for label, queue in queues.items():
         for command in commands:

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from queuescaler.keda.inputs.objects import Authentication, AuthenticationRef, AuthParameter, Identity, Trigger
+from queuescaler.keda.inputs.values import Context, Value, read_variable
 from queuescaler.keda.notes import NotConvertibleError
-from queuescaler.keda.objects import Authentication, AuthenticationRef, AuthParameter, Identity, Trigger
-from queuescaler.keda.values import Context, Value, read_variable
 
 _AUTH_BEFORE_ENV = ("metadata", "auth", "env")
 _ENV_BEFORE_AUTH = ("metadata", "env", "auth")

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from queuescaler.keda.command import worker_commands
-from queuescaler.keda.connection import LIST_TRIGGERS, STREAMS_TRIGGERS, connection_fields
-from queuescaler.keda.lists import library_fields, workers_fields
+from queuescaler.keda.inputs.objects import Trigger
+from queuescaler.keda.inputs.parameters import Parameters
+from queuescaler.keda.inputs.values import Context
 from queuescaler.keda.notes import NotConvertibleError
-from queuescaler.keda.objects import Trigger
-from queuescaler.keda.parameters import Parameters
-from queuescaler.keda.values import Context
+from queuescaler.keda.redis.connection import LIST_TRIGGERS, STREAMS_TRIGGERS, connection_fields
+from queuescaler.keda.redis.lists import library_fields, workers_fields
+from queuescaler.keda.workers.command import worker_commands
 
 
 def trigger_fields(

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from queuescaler.keda.shell import POD_NAME, UNKNOWN, Shell
-from queuescaler.keda.values import Context
+from queuescaler.keda.inputs.values import Context
+from queuescaler.keda.workers.shell import POD_NAME, UNKNOWN, Shell
 
 DEEPEST_SHELL = 4
 _NOT_WRAPPERS = ("echo", "printf", "logger", "grep", "pgrep", "pkill")  # they may be given the words "celery worker"

@@ -6,9 +6,9 @@ An address's grammar is strict, so that nothing but hosts and ports can reach th
 import re
 from typing import Any, NamedTuple
 
+from queuescaler.keda.inputs.parameters import Parameters
+from queuescaler.keda.inputs.values import Context, Value
 from queuescaler.keda.notes import NotConvertibleError
-from queuescaler.keda.parameters import Parameters
-from queuescaler.keda.values import Context, Value
 
 # KEDA takes only HOST:PORT, but many manifests have a URL, and its meaning is plain.
 _ADDRESS = re.compile(

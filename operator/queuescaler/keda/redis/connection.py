@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
-from queuescaler.keda.address import Node, sentinel_address, server_address
+from queuescaler.keda.inputs.parameters import Parameters
+from queuescaler.keda.inputs.values import Context, Value
 from queuescaler.keda.notes import NotConvertibleError
-from queuescaler.keda.parameters import Parameters
-from queuescaler.keda.values import Context, Value
+from queuescaler.keda.redis.address import Node, sentinel_address, server_address
 
 STANDALONE, CLUSTER, SENTINEL = LIST_TRIGGERS = ("redis", "redis-cluster", "redis-sentinel")
 STREAMS_TRIGGERS = ("redis-streams", "redis-cluster-streams", "redis-sentinel-streams")

@@ -20,28 +20,28 @@ _UNSUPPORTED = {
 }
 
 
-class Queue(NamedTuple):
+class LibraryQueue(NamedTuple):
     library: str
     name: str
     prefix: str = ""
 
 
-def queue_for(key: str, label: str, library: str | None, notes: Notes) -> Queue:
+def queue_for(key: str, label: str, library: str | None, notes: Notes) -> LibraryQueue:
     """`library` settles only what the name leaves open, since one option serves all ScaledObjects of the input."""
     bullmq, rq = _BULLMQ.fullmatch(key), _RQ.fullmatch(key)
     unsupported = next((title for title, pattern in _UNSUPPORTED.items() if pattern.fullmatch(key)), None)
     if rq and rq["prefix"] in ("rq", "{rq}"):
-        return Queue("rq", rq["name"], rq["prefix"])
+        return LibraryQueue("rq", rq["name"], rq["prefix"])
     if bullmq and (library == "bullmq" or _is_like_bullmq(bullmq, contested=bool(unsupported or library))):
         if bullmq["state"] == "waiting":
             notes.changed(f"BullMQ has no key {key}, so KEDA saw no jobs there. QueueScaler reads the real keys.")
-        return Queue("bullmq", bullmq["name"], bullmq["prefix"])
+        return LibraryQueue("bullmq", bullmq["name"], bullmq["prefix"])
     if rq and library == "rq":
-        return Queue("rq", rq["name"], rq["prefix"])
+        return LibraryQueue("rq", rq["name"], rq["prefix"])
     celery = None if unsupported else _CELERY.fullmatch(key)
     if celery and (library == "celery" or celery["name"] == "celery" or celery["step"]):
         _report_celery_options(celery, notes)
-        return Queue("celery", celery["name"])
+        return LibraryQueue("celery", celery["name"])
     if unsupported:
         reason = f"{label} reads {key}, which is named like a queue of {unsupported}. QueueScaler can't read those."
     else:

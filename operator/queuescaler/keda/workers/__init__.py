@@ -1,0 +1,1 @@
+"""Reads the workers' command, for what it says of Celery or RQ."""
