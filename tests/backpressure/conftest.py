@@ -6,9 +6,17 @@ from prometheus_client import REGISTRY
 from redis.asyncio import Redis
 
 from queuescaler.backpressure import Retries, Worker
+from queuescaler.backpressure.worker import dispatcher
 
 QUICK = Retries(attempts=3, first_delay=0.01)
 DEAD = "{jobs}:dead"
+
+
+@pytest.fixture(autouse=True)
+def _short_reads(request, monkeypatch):
+    """A stop waits for the read under way, which was most of a short test's time. The long tests keep the real one."""
+    if not any(map(request.node.get_closest_marker, ("slow", "realtime"))):
+        monkeypatch.setattr(dispatcher, "LONGEST_READ", 0.05)
 
 
 @pytest.fixture

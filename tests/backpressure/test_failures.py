@@ -5,7 +5,7 @@ import random
 import pytest
 
 from queuescaler.backpressure import Message, Retries
-from queuescaler.backpressure.worker.breaker import Cause
+from queuescaler.backpressure.worker.breaker import OPEN_AFTER, Cause, CircuitBreaker
 from queuescaler.backpressure.worker.retries import MAX_MESSAGES, SAVINGS, Call, Failures
 
 
@@ -88,3 +88,15 @@ def wrapped(error):
 )
 def test_what_an_error_suggests(error, cause):
     assert Cause.of(error) is cause
+
+
+@pytest.mark.parametrize(("cause", "seconds"), [(Cause.DATA, 5), (Cause.UNKNOWN, 10), (Cause.CONNECTION, 900)])
+def test_a_pause_ends_when_no_new_message_has_come_for_as_long_as_the_manual_says(cause, seconds):
+    breaker = CircuitBreaker()
+    for _ in range(OPEN_AFTER):
+        breaker.note_first_failure(0, cause)
+
+    breaker.note_nothing_new(seconds - 0.1)
+    assert breaker.open
+    breaker.note_nothing_new(seconds)
+    assert not breaker.open

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from queuescaler.backpressure import Batches, Retries
+from queuescaler.backpressure.worker.breaker import Cause
 from tests.backpressure.conftest import DEAD, QUICK, pending, working
 from tests.support.command import queuescaler
 from tests.support.local_run import running
@@ -21,6 +22,12 @@ from tests.support.waiting import eventually, wait_for
 @pytest.fixture(autouse=True)
 def _quiet(caplog):
     caplog.set_level(logging.CRITICAL)
+
+
+@pytest.fixture
+def _impatient(monkeypatch):
+    """The worker takes the messages that it holds to be bad after one second with no new one, and not five."""
+    monkeypatch.setattr(Cause.DATA, "patience", 1.0)
 
 
 @pytest.mark.realtime
@@ -81,6 +88,7 @@ async def test_three_in_a_hundred_bad_messages_take_few_calls_from_the_good_and_
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("_impatient")
 @pytest.mark.parametrize("good_ones", [0, 5])
 async def test_a_run_of_bad_messages_is_got_through_and_given_up(server, redis, good_ones):
     done = []
@@ -98,6 +106,7 @@ async def test_a_run_of_bad_messages_is_got_through_and_given_up(server, redis, 
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("_impatient")
 async def test_a_worker_that_is_paused_and_can_hold_no_more_gets_going_again(server, redis, monkeypatch):
     monkeypatch.setattr("queuescaler.backpressure.worker.retries.MAX_BYTES", 2500)
     done = []

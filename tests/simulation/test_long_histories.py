@@ -61,6 +61,7 @@ def test_a_replayed_stream_holds_only_the_head_of_its_backlog(monkeypatch):
     assert replayed.ledger == plain.ledger
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [Settings(10, 20, min_replicas=0), Settings(60, 20), Settings(30, 20, min_replicas=0, scale_down_delay=700)],
