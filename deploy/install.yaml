@@ -12,7 +12,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   maxUnavailable: 1
   selector:
@@ -28,7 +28,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 ---
 apiVersion: v1
 kind: Secret
@@ -38,7 +38,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -153,8 +153,7 @@ spec:
                     - message: must be redis://HOST[:PORT][/DATABASE] or rediss://..., with no options; credentials belong
                         in a Secret
                       rule: self.matches('^rediss?://[^@/?#]+(/[0-9]*)?$')
-                    description: The server. A bare host name is a Service in this namespace. Only a URL from a Secret may
-                      hold credentials.
+                    description: The server. A bare host name is a Service in this namespace.
                   urlFrom:
                     properties:
                       name:
@@ -389,7 +388,7 @@ spec:
                               minLength: 1
                               type: string
                             unit:
-                              description: The unit of those scores.
+                              description: 'The unit of those scores: Seconds or Milliseconds.'
                               enum:
                               - Seconds
                               - Milliseconds
@@ -608,7 +607,7 @@ spec:
                 description: Messages per second for one busy pod. Learned unless given.
               mode:
                 default: Auto
-                description: Advise measures and serves the metrics, but has no HPA and scales nothing.
+                description: Auto scales the target. Advise measures and serves the metrics, but scales nothing.
                 enum:
                 - Auto
                 - Advise
@@ -861,10 +860,10 @@ spec:
                   - message
                   type: object
                 type: array
-                description: The last five within a week, oldest first.
+                description: The last five spells of late messages within a week, oldest first, each with its cause.
               podUsePercent:
                 type: number
-                description: Busy pod time over paid, in the last hour.
+                description: The share of the pods' time that went to work, in the last hour.
               hindsight:
                 properties:
                   periods:
@@ -1128,7 +1127,7 @@ spec:
                 description: What set the count.
               message:
                 type: string
-                description: The sum, as a sentence.
+                description: How the count was worked out.
               observedGeneration:
                 type: integer
                 description: The generation of the spec that was used.
@@ -1179,7 +1178,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 rules:
 - apiGroups:
   - apiregistration.k8s.io
@@ -1220,7 +1219,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
     rbac.authorization.k8s.io/aggregate-to-edit: 'true'
 rules:
 - apiGroups:
@@ -1241,7 +1240,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
     rbac.authorization.k8s.io/aggregate-to-view: 'true'
 rules:
 - apiGroups:
@@ -1260,7 +1259,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 rules:
 - apiGroups:
   - queuescaler.io
@@ -1349,7 +1348,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -1366,7 +1365,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -1384,7 +1383,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 rules:
 - apiGroups:
   - ''
@@ -1414,7 +1413,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -1432,7 +1431,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -1450,7 +1449,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   selector:
     app.kubernetes.io/name: queuescaler
@@ -1471,7 +1470,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   replicas: 2
   strategy:
@@ -1486,7 +1485,7 @@ spec:
       labels:
         app.kubernetes.io/instance: queuescaler
         app.kubernetes.io/name: queuescaler
-        app.kubernetes.io/version: 0.2.0
+        app.kubernetes.io/version: 0.3.0
     spec:
       serviceAccountName: queuescaler
       enableServiceLinks: false
@@ -1506,7 +1505,7 @@ spec:
                   app.kubernetes.io/instance: queuescaler
       containers:
       - name: operator
-        image: localhost/queuescaler:0.2.0
+        image: localhost/queuescaler:0.3.0
         imagePullPolicy: IfNotPresent
         securityContext:
           allowPrivilegeEscalation: false
@@ -1572,7 +1571,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -1609,7 +1608,7 @@ metadata:
   labels:
     app.kubernetes.io/name: queuescaler
     app.kubernetes.io/instance: queuescaler
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   policyName: queuescaler.queuescaler
   validationActions:

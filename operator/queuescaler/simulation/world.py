@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from queuescaler.queues.streams.deliveries import Deliveries, Pending
-from queuescaler.queues.streams.ids import EntryId
+from queuescaler.queues.streams.entries import EntryId
 from queuescaler.scaling.sample import Fleet, Pod, Reading
 from queuescaler.simulation.behaviour import Behaviour
 from queuescaler.simulation.components.cluster import Cluster

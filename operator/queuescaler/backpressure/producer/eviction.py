@@ -12,7 +12,7 @@ from queuescaler.backpressure.link import EVEN_WHEN_FULL, ID_ORDER, Link, Script
 from queuescaler.backpressure.producer.bound import FRESH_FOR, sends_per_look
 from queuescaler.backpressure.retention import Retention
 from queuescaler.backpressure.schema import KEY_FIELD, sent_key
-from queuescaler.queues.streams.ids import EntryId
+from queuescaler.queues.streams.entries import EntryId
 
 PAGE = 100  # entries that one script reads
 
