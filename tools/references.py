@@ -11,7 +11,7 @@ from prometheus_client.metrics_core import Metric
 import queuescaler.backpressure  # noqa: F401 (registers its series)
 from queuescaler.resource import crd
 from queuescaler.runtime.advice import MEANINGS, NEXT_STEPS
-from queuescaler.serving.operator_series import Health, OperatorSeries
+from queuescaler.serving.monitoring import Health, OperatorSeries
 from queuescaler.serving.prometheus import LABELLED_SERIES, Reports
 
 

@@ -11,7 +11,7 @@ from queuescaler.queues.bullmq.events import MOST_BYTES
 from queuescaler.queues.bullmq.limits import ABSENCES
 from queuescaler.queues.bullmq.reader import MAX_ACTIVE_JOBS, BullMqReader
 from queuescaler.queues.reader import Quota
-from queuescaler.resource.bullmq import BullMq
+from queuescaler.resource.queues import BullMq
 from queuescaler.scaling.decide import decide
 from queuescaler.scaling.sample import Allowance, Begun, Fleet, Pod, Problem, Removal, Sample, UnmeasurableError
 from queuescaler.scaling.settings import Settings

@@ -20,7 +20,7 @@ from queuescaler.kube.plugin.evidence import gather
 from queuescaler.resource.spec import PAUSE_ANNOTATION, parse_spec
 from queuescaler.runtime.reporting import Key
 from queuescaler.scaling.sample import Held, Reading
-from queuescaler.serving.operator_series import OperatorSeries
+from queuescaler.serving.monitoring import OperatorSeries
 from queuescaler.serving.prometheus import Reports
 from tests.support.api_stand_in import ApiStandIn
 from tests.support.virtual_time import within

@@ -9,10 +9,10 @@ import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from redis.asyncio import Redis
+from redis.asyncio import Redis, RedisCluster
 from redis.exceptions import MaxConnectionsError, NoPermissionError, ReadOnlyError, RedisClusterException, RedisError
 
-from queuescaler.queues.redis.connections import Client
+Client = Redis | RedisCluster
 
 REDIS_FAILURES = (RedisError, RedisClusterException)  # the second is no kind of the first
 MAX_CONNECTIONS = 32  # of redis-py's default of 100, so that the rest of the program has some

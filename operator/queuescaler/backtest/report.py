@@ -56,7 +56,7 @@ def assumptions(comparison: Comparison, history: History, spec: Spec, workers: W
     yield from history.source.assumptions
     yield f"A job takes {figure(job.value)}s on average ({job.source}). Nine in ten take 0.4 to 2 times that."
     yield f"A pod runs {several(concurrency.value, 'job')} at once ({concurrency.source}), and does not prefetch."
-    yield f"A pod starts in {show(startup.value)} ({startup.source}), and has {show(behaviour.grace)} to stop."
+    yield f"A pod starts in {show(startup.value)} ({startup.source}). Its own grace period is {show(behaviour.grace)}."
     yield "No job fails, nodes have room, and nothing downstream slows as pods are added."
     yield (
         f"Pod-hours cover {comparison.seconds:,.0f}s in every row: from the first message until "

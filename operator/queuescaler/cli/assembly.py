@@ -12,7 +12,7 @@ from queuescaler.kube.operator import Operator, Options
 from queuescaler.kube.queries import Access, Answers
 from queuescaler.serving import external_metrics, monitoring, pressure
 from queuescaler.serving.front_proxy import FrontProxy
-from queuescaler.serving.operator_series import Health, OperatorSeries
+from queuescaler.serving.monitoring import Health, OperatorSeries
 from queuescaler.serving.prometheus import Reports
 from queuescaler.serving.server import listening
 

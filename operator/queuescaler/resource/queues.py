@@ -1,4 +1,4 @@
-"""The queues that a QueueScaler can watch. Each job library's own options are in a module of that library's name."""
+"""The queues that a QueueScaler can watch, and each job library's options, which have that library's defaults."""
 
 from typing import Annotated, Literal
 
@@ -11,6 +11,8 @@ MAX_MATCHES = 1000  # streams that its patterns may find
 
 RedisName = Annotated[str, Field(min_length=1, max_length=512)]
 DrainTime = Annotated[Duration, lasting("1s", "168h")]
+
+Priority = Annotated[int, Field(ge=0, le=255)]
 
 
 class Delayed(Model):
@@ -67,3 +69,26 @@ class JobLibrary(Model):
     @property
     def names(self) -> list[str]:
         return list(dict.fromkeys(queue.name for queue in self.queues))
+
+
+class BullMq(JobLibrary):
+    prefix: RedisName = "bull"
+    """The prefix option of the Queue and the Worker, with its braces if it has any."""
+
+
+class Celery(JobLibrary):
+    global_key_prefix: RedisName | None = None
+    """The transport option global_keyprefix, which goes before every key and channel."""
+    priority_steps: Annotated[list[Priority], Field(min_length=1, max_length=16)] | None = None
+    """The transport option priority_steps, if it is not 0, 3, 6 and 9."""
+    separator: Annotated[str, Field(min_length=1, max_length=16)] | None = None
+    """The transport option sep, if you set it. It stands between a queue's name and a priority."""
+    acks_late: bool = False
+    """Not needed. It is only a first guess at task_acks_late, which is learned for each task."""
+    worker_names: RedisName | None = None
+    """A pattern for the workers' node names, such as mail@*. By default, those on the target's pods count."""
+
+
+class Rq(JobLibrary):
+    key_prefix: Annotated[str, Field(max_length=128, pattern="^[-A-Za-z0-9_.:/{}]+$")] = "rq"
+    """What RQ's keys begin with: the workers' RQ_KEY_PREFIX."""

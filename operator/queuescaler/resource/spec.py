@@ -6,10 +6,17 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from queuescaler.resource.bullmq import BullMq
-from queuescaler.resource.celery import Celery
-from queuescaler.resource.queues import MAX_QUEUES, CheckedStream, DrainTime, JobLibrary, RedisName, Stream
-from queuescaler.resource.rq import Rq
+from queuescaler.resource.queues import (
+    MAX_QUEUES,
+    BullMq,
+    Celery,
+    CheckedStream,
+    DrainTime,
+    JobLibrary,
+    RedisName,
+    Rq,
+    Stream,
+)
 from queuescaler.resource.schema import Duration, Model, Rule, lasting, matching
 
 GROUP = "queuescaler.io"

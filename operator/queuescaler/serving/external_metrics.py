@@ -9,9 +9,8 @@ from aiohttp import web
 from queuescaler.resource.spec import NAME_LABEL
 from queuescaler.resource.status import DESIRED_REPLICAS_METRIC, METRICS_GROUP, METRICS_VERSION, Status
 from queuescaler.runtime.reporting import Key
-from queuescaler.serving.answering import NAME, Allows, StatusOf, current_status
-from queuescaler.serving.errors import RefusalError, as_status
 from queuescaler.serving.front_proxy import FrontProxy
+from queuescaler.serving.server import NAME, Allows, RefusalError, StatusOf, as_status, current_status
 
 API_VERSION = f"{METRICS_GROUP}/{METRICS_VERSION}"
 LONGEST_LINE = 2 * 1024 * 1024  # what the API server lets through, so that we can refuse it with a Status

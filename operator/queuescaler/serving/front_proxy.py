@@ -13,7 +13,7 @@ from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 from cryptography.x509.oid import NameOID
 
-from queuescaler.serving.errors import RefusalError
+from queuescaler.serving.server import RefusalError
 
 
 class FrontProxy:

@@ -10,8 +10,7 @@ from aiohttp import web
 from queuescaler.resource.spec import GROUP, PLURAL
 from queuescaler.resource.status import PressureStatus, Status
 from queuescaler.runtime.reporting import Key
-from queuescaler.serving.answering import NAME, Allows, StatusOf, current_status
-from queuescaler.serving.errors import RefusalError
+from queuescaler.serving.server import NAME, Allows, RefusalError, StatusOf, current_status
 
 Authenticate = Callable[[str], Awaitable[Mapping[str, object] | None]]
 Guard = Callable[[web.Request, Key], Awaitable[None]]

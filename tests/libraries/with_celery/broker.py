@@ -11,7 +11,7 @@ from redis.asyncio import Redis
 
 from queuescaler.queues.celery.heartbeats import Heartbeats
 from queuescaler.queues.celery.reader import CeleryReader
-from queuescaler.resource.celery import Celery as Options
+from queuescaler.resource.queues import Celery as Options
 from tests.support.waiting import eventually
 
 CHANNEL = "/0.celeryev/worker.heartbeat"

@@ -8,7 +8,7 @@ from redis.asyncio import Redis
 from rq.utils import now, utcformat
 
 from queuescaler.queues.rq.reader import RqReader
-from queuescaler.resource.rq import Rq
+from queuescaler.resource.queues import Rq
 from tests.libraries.with_rq.rq_clock import shifted
 
 SUCCEEDS, FAILS = ("math.sqrt", 4), ("math.sqrt", -1)

@@ -8,12 +8,11 @@ from collections.abc import Mapping
 from typing import Any, Literal, get_args
 
 from queuescaler.backpressure import metrics
-from queuescaler.backpressure.link import REDIS_FAILURES, AddingScript, Link, is_permanent
+from queuescaler.backpressure.link import REDIS_FAILURES, AddingScript, Client, Link, is_permanent
 from queuescaler.backpressure.producer.bound import FULL_FOR, Bound, Priority
 from queuescaler.backpressure.producer.eviction import Eviction
 from queuescaler.backpressure.retention import Retention
 from queuescaler.backpressure.schema import KEY_FIELD, sent_key
-from queuescaler.queues.redis.connections import Client
 
 WhenFull = Literal["block", "reject", "drop_oldest"]
 Value = bytes | str | int | float

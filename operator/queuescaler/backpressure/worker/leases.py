@@ -14,10 +14,9 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from queuescaler.backpressure import metrics
-from queuescaler.backpressure.link import REDIS_FAILURES, is_permanent
+from queuescaler.backpressure.link import REDIS_FAILURES, Client, is_permanent
 from queuescaler.backpressure.schema import Message
 from queuescaler.backpressure.worker.group import HAND_OVER, ConsumerGroup
-from queuescaler.queues.redis.connections import Client
 
 RENEWALS_PER_LEASE = 4
 LOOK_EVERY = 0.25  # seconds

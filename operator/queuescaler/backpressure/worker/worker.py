@@ -11,7 +11,7 @@ from contextlib import contextmanager, nullcontext
 from types import FrameType
 from typing import Any
 
-from queuescaler.backpressure.link import Link
+from queuescaler.backpressure.link import Client, Link
 from queuescaler.backpressure.retention import Retention
 from queuescaler.backpressure.schema import Message
 from queuescaler.backpressure.worker.concurrency import Aimd, Slots
@@ -20,7 +20,6 @@ from queuescaler.backpressure.worker.group import ConsumerGroup
 from queuescaler.backpressure.worker.handler import Batches, Handler
 from queuescaler.backpressure.worker.outcomes import Policy
 from queuescaler.backpressure.worker.retries import Retries
-from queuescaler.queues.redis.connections import Client
 
 ECHO_SECONDS = 0.1  # a wrapper may pass on a signal that we have had ourselves
 

@@ -13,7 +13,6 @@ from queuescaler.keda.workers.shell import POD_NAME, UNKNOWN
 
 _PREFIXES = {"bullmq": ("prefix", "bull"), "rq": ("keyPrefix", "rq")}  # the field, and its default
 _CELERY_HELD = ("unacked", "unacked_index")  # shared by all of Celery's queues
-_FOUND_BY_POD = re.compile(rf"(?<![^\W_]){POD_NAME}(?![^\W_]|-)")  # the node names that PodNames.host matches
 
 
 def library_fields(
@@ -170,7 +169,9 @@ def _report_heartbeats(commands: list[WorkerCommand], notes: Notes) -> None:
 
 def _worker_names(context: Context, commands: list[WorkerCommand]) -> dict[str, str]:
     names = {command.node_name for command in commands}
-    if all(_FOUND_BY_POD.search(name) for name in names):
+    has_ordinal = context.target.kind == "StatefulSet"
+    found_by_pod = rf"(?<![^\W_]){POD_NAME}(?![^\W_]{'|-' * has_ordinal})"  # as PodNames.host does
+    if all(re.search(found_by_pod, name) for name in names):
         return {}
     if len(names) > 1 or UNKNOWN in (name := names.pop()):
         context.notes.to_do(

@@ -13,7 +13,7 @@ from queuescaler.queues.bullmq.waiting import Waiting, far_back
 from queuescaler.queues.delayed import DelayedJobs, read_delayed
 from queuescaler.queues.reader import Quota, total_of
 from queuescaler.queues.redis.connections import Client
-from queuescaler.resource.bullmq import BullMq
+from queuescaler.resource.queues import BullMq
 from queuescaler.scaling.sample import Allowance, Begun, Effect, Problem, Reading, Remark, Share, UnmeasurableError
 
 MAX_ACTIVE_JOBS = 500  # that one reading looks at one by one, and as many in each line; its queues share them

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from hashlib import blake2b
 from typing import NamedTuple
 
-from queuescaler.resource.celery import Celery
+from queuescaler.resource.queues import Celery
 
 MAX_EVENT_BYTES = 16_384  # a heartbeat has about 700
 MAX_NAME, MAX_ACTIVE, MAX_BEAT_SECONDS = 512, 100_000, 600.0

@@ -27,7 +27,7 @@ from queuescaler.queues.celery.wire import LARGE, Wire
 from queuescaler.queues.reader import PodNames, Quota, never_seen, total_of
 from queuescaler.queues.redis.connections import Client
 from queuescaler.queues.redis.replies import expect, pair
-from queuescaler.resource.celery import Celery
+from queuescaler.resource.queues import Celery
 from queuescaler.scaling.sample import Begun, Held, Problem, Reading, Remark, Share, UnmeasurableError, Upcoming
 
 NO_CLUSTER = "Celery does not run on a Redis Cluster. Give the address of its broker, without redis.cluster."

@@ -15,7 +15,7 @@ from queuescaler.queues.rq.commands import count
 from queuescaler.queues.rq.completions import Completions, Totals
 from queuescaler.queues.rq.running import LEASE_SECONDS, DeafPods, Lease, Running
 from queuescaler.queues.rq.snapshot import MAX_WORKERS, Snapshot, take
-from queuescaler.resource.rq import Rq
+from queuescaler.resource.queues import Rq
 from queuescaler.scaling.sample import Effect, Held, Problem, Reading, Remark, Share, UnmeasurableError, Upcoming
 
 SCHEDULER_STARTS_WITHIN = 5.0  # seconds of its worker
