@@ -8,6 +8,9 @@ SCRIPTS := .ci/run $(wildcard e2e/cluster/*-cluster tools/need-*) tools/actionli
 export PYTEST_ADDOPTS += -rfEs
 E2E := $(BIN)/pytest -v --tb=short --durations=0 --durations-min=30
 BULLMQ := tests/libraries/with_bullmq
+# These only compute, so no load can make them fail. `make test` runs them while the disruptive cluster tests wait.
+VIRTUAL_TIME := tests/scaling tests/simulation tests/kube/test_every_fault.py tests/test_advice.py tests/test_hindsight.py
+MEANWHILE := true
 RQ_1 := .venv/rq-1/installed
 
 .PHONY: help test quick lint unit e2e demo demo-local generate bench bench-decisions upgrade pin
@@ -17,6 +20,8 @@ RQ_1 := .venv/rq-1/installed
 help:  ## List these targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' Makefile
 
+test: LATER := $(addprefix --ignore ,$(VIRTUAL_TIME))
+test: MEANWHILE := nice -n 19 $(BIN)/pytest -q $(VIRTUAL_TIME)
 test: lint unit e2e  ## Everything, the cluster tests included
 
 quick: .venv/installed $(RQ_1) redis openssl node  ## The tests that take seconds
@@ -32,7 +37,7 @@ lint: .venv/installed shellcheck  ## Style, types, layers, scripts, workflows, a
 	$(BIN)/python -m tools.generate --check
 
 unit: .venv/installed $(RQ_1) redis openssl prometheus node  ## All tests that need no cluster
-	$(BIN)/pytest -q -n 3 --dist worksteal -m "not realtime" tests
+	$(BIN)/pytest -q -n 3 --dist worksteal -m "not realtime" $(LATER) tests
 	$(BIN)/pytest -q -n 3 --dist worksteal -m realtime --ignore tests/workers --ignore tests/libraries tests
 	$(BIN)/pytest -q -n 6 --dist worksteal tests/workers  # apart, since their many starts would slow the others' workers
 	$(BIN)/pytest -q -n 12 --dist worksteal -m realtime tests/libraries
@@ -40,7 +45,9 @@ unit: .venv/installed $(RQ_1) redis openssl prometheus node  ## All tests that n
 e2e: .venv/installed openssl prometheus  ## The tests on a real cluster
 	e2e/cluster/with-cluster sh -ec '\
 		$(E2E) -n 7 --dist worksteal -m "not disruptive" e2e; \
+		$(MEANWHILE) & \
 		$(E2E) -m disruptive e2e; \
+		wait $$!; \
 		$(E2E) -n 8 --dist worksteal e2e/test_scaling.py --beside-another-server'
 
 demo: .venv/installed  ## Watch a burst being drained on a real cluster
