@@ -85,7 +85,7 @@ def test_the_order_of_removal(removal, kept):
     world = world_with(5, removal=removal)
     world.cluster.make_unready(world.cluster.pods[0], math.inf)
 
-    world.cluster.scale(2, busy={"worker-0", "worker-3"})
+    world.cluster.scale(2, {"worker-0": 1, "worker-3": 1})
 
     assert names(world) == [f"worker-{number}" for number in kept]
     assert world.fleet().removal is removal
@@ -107,7 +107,7 @@ def test_a_job_that_outlasts_the_grace_period_is_killed_and_then_claimed():
     world = world_with(2, messages=1, job=100, grace=30, claim_after=60)
     world.run_until(10)
 
-    world.cluster.scale(1, busy={"worker-1"})
+    world.cluster.scale(1, {"worker-1": 1})
 
     world.run_until(59)
     assert (world.ledger.killed, world.reading().held) == (1, (Held("worker-0", 59, 1),))

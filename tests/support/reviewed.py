@@ -61,7 +61,7 @@ class Reviewed(Timeline):
         sample, advising = Sample(self.now, queue, self.fleet()), self.spec.mode == "Advise"
         decision = self.core.decide(self.settings, sample)
         if not advising:
-            self.cluster.scale(decision.replicas, decision.busy_pods)
+            self.cluster.scale(decision.replicas, decision.jobs.holders)
         report = Report(self.spec, sample, decision)
         scaling = "Advising" if advising else "Scaling" if self.settings.paused_at is None else "Paused"
         status = status_of(report, Verdict(True, scaling, "So."), self.latest.status, self.clock, self.generation)

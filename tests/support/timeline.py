@@ -114,7 +114,7 @@ class Timeline(World):
         self._last_queue = queue
         self.decisions.append(self.core.decide(self.settings, Sample(self.now, queue, self.fleet())))
         check_by_hand(self.last)
-        self.cluster.scale(self.last.replicas, self.last.busy_pods, self.last.jobs.grace)
+        self.cluster.scale(self.last.replicas, *self.last.jobs)
         return self.last
 
     def _size(self, long_share=0.0, long_job=0.0):

@@ -34,7 +34,7 @@ class QueueScaler:
             decision = core.decide(settings, sample)
             desired = decision.replicas
             if not (self.through_hpa and _left_to_the_hpa(decision, world.replicas)):
-                world.cluster.scale(desired, decision.busy_pods, decision.jobs.grace)
+                world.cluster.scale(desired, *decision.jobs)
             if self.on_decision:
                 self.on_decision(sample, decision)
 

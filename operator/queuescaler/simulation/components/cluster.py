@@ -1,7 +1,7 @@
 """The life of pods, as a Deployment or a StatefulSet leads it, and the bill for them."""
 
 import itertools
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from random import Random
@@ -42,14 +42,14 @@ class Cluster:
             self._nodes.place(pod, self._timers.now, already_there=True)
             self._consumers.resume(pod)
 
-    def scale(self, replicas: int, busy: Collection[str] = (), grace: float | None = None) -> None:
-        """`busy` names the pods that have a higher deletion cost. With `grace`, those that go are evicted."""
+    def scale(self, replicas: int, holders: Mapping[str | None, float] = {}, grace: float | None = None) -> None:
+        """`holders` has the age of each busy pod's job. With `grace`, the pods that go are evicted."""
         while len(self.pods) < replicas:
             self._unstarted.append(self._create(self._timers.now))
             self.starts += 1
         self.start_pods()
         if replicas < len(self.pods):
-            for pod in self._in_order_of_removal(busy)[: len(self.pods) - replicas]:
+            for pod in self._in_order_of_removal(holders, evicting=bool(grace))[: len(self.pods) - replicas]:
                 self._terminate(pod, grace)
 
     def start_pods(self) -> None:
@@ -88,13 +88,14 @@ class Cluster:
         pod.reads_at = time
         self._timers.at(time, partial(self._consumers.resume, pod))
 
-    def _in_order_of_removal(self, busy: Collection[str]) -> list[Pod]:
-        """A ReplicaSet ranks by readiness, then by deletion cost, then by age. It does not know who is at work."""
+    def _in_order_of_removal(self, holders: Mapping[str | None, float], *, evicting: bool) -> list[Pod]:
+        """A ReplicaSet ranks by readiness, then by deletion cost, then by age. The operator evicts old jobs last."""
         newest_first = self.pods[::-1]
         if self._behaviour.removal is Removal.LAST_FIRST:
             return newest_first
-        spared = busy if self._behaviour.removal is Removal.IDLE_FIRST else ()
-        return sorted(newest_first, key=lambda pod: (pod.ready_at <= self._timers.now, pod.name in spared))
+        marked = holders if self._behaviour.removal is Removal.IDLE_FIRST else {}
+        costs = holders if evicting else dict.fromkeys(marked, 0.0)
+        return sorted(newest_first, key=lambda pod: (pod.ready_at <= self._timers.now, costs.get(pod.name, -1)))
 
     def _terminate(self, pod: Pod, grace: float | None = None) -> None:
         pod.terminating = True
