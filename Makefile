@@ -25,7 +25,7 @@ test: MEANWHILE := nice -n 19 $(BIN)/pytest -q $(VIRTUAL_TIME)
 test: lint unit e2e  ## Everything, the cluster tests included
 
 quick: .venv/installed $(RQ_1) redis openssl node  ## The tests that take seconds
-	$(BIN)/pytest -q -n 2 -m "not slow and not realtime" tests
+	$(BIN)/pytest -q -n 4 --dist worksteal -m "not slow and not realtime" tests
 
 lint: .venv/installed shellcheck  ## Style, types, layers, scripts, workflows, and drift in generated files
 	$(BIN)/ruff check

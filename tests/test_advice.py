@@ -65,6 +65,7 @@ def cured(world, play, reason, follow=as_worded):
     [(steady(6), 1, 11), (bursts(200, gap=130), 1, 17), (steady(0.25, 500), 20, 16)],
     ids=["a steady flow", "bursts", "long jobs"],
 )
+@pytest.mark.slow
 def test_raise_max_replicas(seed, play, job, at_most):
     world = Reviewed(seed, 2, maxReplicas=2, onTimeTarget=0).set(job=job, startup=5)
 
@@ -147,6 +148,7 @@ def test_prefetch_less_in_celery(seed):
     cured(Celery(seed, 2, minReplicas=2).set(prefetch=4, grace=120), play, "TasksPrefetched", follow)
 
 
+@pytest.mark.slow
 def test_raise_a_limit_downstream(seed):
     def follow(world, advice):
         assert number_in(advice) < 10

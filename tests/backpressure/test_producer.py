@@ -176,6 +176,7 @@ async def test_drop_oldest_keeps_exactly_its_bound_behind_a_long_history(server,
 
 
 @pytest.mark.parametrize("producers", [1, 3])
+@pytest.mark.slow
 async def test_drop_oldest_holds_its_bound_beside_a_live_worker(server, redis, producers):
     create(server.client)
     dropped, depths = counting("dropped"), []

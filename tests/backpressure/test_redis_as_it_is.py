@@ -21,6 +21,7 @@ async def ignore(message):
 
 
 @pytest.mark.parametrize("options", [{}, {"delete_when_done": True, "skip_keys_done_within": 600}])
+@pytest.mark.slow
 async def test_workers_empty_a_full_redis(options):
     async def handle(message):
         if message.key == b"0":

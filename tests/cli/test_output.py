@@ -56,6 +56,7 @@ def lines(path):
 
 
 @pytest.mark.parametrize("state", ["full", "closed"])
+@pytest.mark.slow
 def test_run_scales_serves_and_stops_whatever_becomes_of_its_output(start, server, tmp_path, state):
     def workers():
         return len(set(lines(tmp_path / "names")))
@@ -83,6 +84,7 @@ def test_watch_records_and_stops_with_a_full_pipe_and_counts_what_was_not_read(s
     assert process.stderr.read().endswith(f"did not take them: {1 + len(lines(tmp_path / 'samples'))}\n")
 
 
+@pytest.mark.slow
 def test_the_operator_answers_and_stops_with_its_log_in_a_full_pipe(tmp_path):
     port, environment = free_port(), os.environ | {"KUBECONFIG": kubeconfig_to_nowhere(tmp_path)}
     command = "-m", "queuescaler", "operator", "--host=127.0.0.1", f"--http-port={port}", "--no-external-metrics"

@@ -87,6 +87,16 @@ def test_the_worst_come_first_with_their_marks_and_advice(server):
     assert set(server.calls) == {("list", "queuescalers")}, "the view role allows that"
 
 
+@pytest.mark.parametrize("reason", ["JobsFailing", "MessagesLost"])
+def test_a_queue_that_is_on_time_and_loses_its_work_is_broken(server, reason):
+    condition = {"type": "KeepingUp", "status": "False", "reason": reason, "message": ".", "lastTransitionTime": "then"}
+    server.put(QUEUESCALERS.path("shop", "losing"), merged(played(2), {"status": {"conditions": [condition]}}))
+
+    rows = json.loads(queuescaler("report", "-n", "shop", "--json").stdout)
+
+    assert (rows[1]["name"], rows[1]["state"], rows[1]["advice"]["reason"]) == ("losing", ["broken"], reason)
+
+
 @pytest.mark.parametrize("columns", [80, 120])
 def test_the_table_fits_the_terminal_and_stays_plain_text(server, columns):
     lines = queuescaler("report", "-A", env={"COLUMNS": str(columns)}).stdout.splitlines()

@@ -30,6 +30,7 @@ def logged(directory):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
+@pytest.mark.slow
 def test_the_signal_that_ends_it_is_named(server, tmp_path, number):
     with running(tmp_path, server, "sleep", "600") as run:
         run.process.send_signal(number)
@@ -51,6 +52,7 @@ def test_under_nohup_a_hangup_changes_nothing(server, tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_it_leaves_no_process_behind_not_even_a_child_that_ignores_sigterm(server, tmp_path, number):
     script = "trap '' TERM; sleep 600 & echo $! >>pids; echo $$ >>pids; wait"
     with running(tmp_path, server, "sh", "-c", script, grace="1s", minReplicas=2) as run:

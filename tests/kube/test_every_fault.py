@@ -86,6 +86,7 @@ def rig_for(call):
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("from_the_start", [True, False], ids=["from the start", "later"])
 @pytest.mark.parametrize("call", sorted(CALLS - UNKNOWABLE), ids=" ".join)
+@pytest.mark.slow
 def test_scaling_goes_on_or_all_say_why_not(call, from_the_start, fault):
     run_on_virtual_time(exercise(rig_for(call), from_the_start=from_the_start, faults={call: fault}))
 

@@ -485,6 +485,7 @@ async def test_a_limiter_is_not_blamed_while_the_workers_are_full(bullmq, either
     assert [(await either.read()).allowance for _ in range(3)] == 3 * [Allowance(None, None, reached=False)]
 
 
+@pytest.mark.slow
 async def test_a_window_that_is_shorter_than_a_sample_is_measured(bullmq, sampler):
     bullmq(add(2000) + "globalThis.worker = work(async () => {}, {limiter: {max: 3, duration: 300}});")
     try:

@@ -47,6 +47,7 @@ async def test_only_the_tasks_behind_a_long_one_are_late(farm, name, stuck):
 
 @pytest.mark.parametrize("names", [["job"], ["late"], ["job", "job", "late"]], ids="+".join)
 @pytest.mark.parametrize("seed", [1, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 7))])
+@pytest.mark.slow
 async def test_the_late_count_of_a_drawn_load(farm, names, seed):
     chance = Random(seed)
     slots, multiplier, queues = chance.choice([1, 2, 4]), chance.choice([1, 4]), ("celery", "low")

@@ -53,6 +53,7 @@ async def test_jobs_that_are_overtaken_are_late_and_the_others_are_not(app, prod
 
 @pytest.mark.parametrize("head", [8, 500])
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 async def test_a_drawn_load_also_where_the_list_is_longer_than_what_is_followed(app, monkeypatch, seed, head):
     monkeypatch.setattr(snapshot, "HEAD", head)
     monkeypatch.setattr(backlog, "MAX_COHORTS", 8)

@@ -69,6 +69,7 @@ def test_the_late_share_is_within_a_point_or_a_tenth(name):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_time_in_a_buffer_is_waiting_and_time_in_a_job_is_not(habit, seed):
     true, counted = late_shares(*play(parse_scenario(BURSTS | habit | {"seed": seed})))
 

@@ -44,6 +44,7 @@ def test_the_reserve_follows_late_messages_and_grows_by_a_few_pods_at_most(playe
         before = pods
 
 
+@pytest.mark.slow
 def test_once_the_traffic_has_ended_all_is_done_and_the_fleet_is_at_its_least(played):
     world, _ = played
 

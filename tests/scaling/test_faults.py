@@ -67,6 +67,7 @@ def test_after_a_stall_the_backlog_is_drained(seed):
     assert world.last.alarm is None
 
 
+@pytest.mark.slow
 def test_jobs_that_suddenly_take_ten_minutes_look_stalled_only_until_that_is_learned(seed):
     world = Timeline(seed, replicas=2, drain_time=30 * MINUTES)
     world.run(10 * MINUTES, rate=1)

@@ -58,6 +58,7 @@ def any_samples(draw):
     st.builds(Estimates, rates, rates, st.none() | st.integers(1, 50), st.none() | seconds),
     any_samples(),
 )
+@pytest.mark.slow
 def test_any_samples_give_a_whole_number_within_bounds_and_never_zero_while_there_is_work(bounds, guesses, samples):
     core = Core(guesses)
     for sample in samples:
@@ -93,6 +94,7 @@ def test_a_false_sum_is_caught(message):
 
 @settings(max_examples=6)
 @given(st.sampled_from([5, 7200]), st.sampled_from([0, 3, 1000]), st.integers())
+@pytest.mark.slow
 def test_memory_stays_bounded(drain_time, most_completions, seed):
     core, chance, arrived, completed = Core(), random.Random(seed), 0, 0
     for step in range(4000):

@@ -11,6 +11,7 @@ from tests.support.timeline import MINUTES, Timeline, changes, counts, decider, 
 @pytest.mark.parametrize(
     ("rate", "job", "slots"), [(3.5, 1, 1), (17.5, 0.2, 1), (10.5, 1, 1), (200, 0.02, 1), (23, 2, 10)]
 )
+@pytest.mark.slow
 def test_steady_load_for_30_minutes_makes_at_most_a_few_changes_after_settling(seed, rate, job, slots):
     world = Timeline(seed, replicas=30).set(job=job, slots=slots)
     world.run(10 * MINUTES, rate)

@@ -4,6 +4,8 @@ import math
 import re
 from statistics import fmean
 
+import pytest
+
 from queuescaler.scaling.decision import Trouble
 from tests.support.timeline import INTERVAL, MAX_LATE, MINUTES, Timeline, counts, troubles
 
@@ -30,6 +32,7 @@ def test_one_failure_in_ten_left_pending_costs_hardly_more_than_none(seed):
     assert failing.late <= MAX_LATE
 
 
+@pytest.mark.slow
 def test_workers_that_never_acknowledge_get_the_pods_they_need_and_are_not_called_stalled(seed):
     world = Timeline(seed).set(job=0.5, left_pending_share=1, startup=4)
 

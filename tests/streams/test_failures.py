@@ -67,6 +67,7 @@ NONSENSE = {
 
 
 @pytest.mark.parametrize("nonsense", NONSENSE.values(), ids=NONSENSE)
+@pytest.mark.slow
 async def test_nonsense_in_each_part_of_each_reply_is_never_taken_for_our_bug(server, caplog, nonsense):
     create(server.client)
     add(server.client, 3)

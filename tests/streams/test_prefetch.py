@@ -81,6 +81,7 @@ LENGTHS = {
 @pytest.mark.parametrize("failures", [0, 0.1])
 @pytest.mark.parametrize("size", [6, 10, 100])
 @pytest.mark.parametrize("lengths", LENGTHS)
+@pytest.mark.slow
 def test_reads_that_run_at_once_buffer_nothing(chance, lengths, size, failures):
     jobs = []
     for at in range(0, 300, 30):

@@ -80,6 +80,7 @@ def _delete_finished(client, held):
 
 @pytest.mark.parametrize("waiting", [0, 10, 400])
 @pytest.mark.parametrize("meddle", [_arrive, _take, _finish, _pass_through, _delete_finished])
+@pytest.mark.slow
 async def test_another_client_at_each_point_of_the_pipeline(server, meddle, waiting):
     """A count is right or marked as an estimate, and the totals come out right with no loss made up."""
     client, countdown = server.client, None

@@ -44,7 +44,7 @@ NEXT_STEPS: dict[str, dict[str, str]] = {
     "Scaling": {
         "TargetMissing": "Create the workload, or correct scaleTargetRef.",
         "Conflict": "Delete the other scaler, or set mode: Advise.",
-        "HpaFailing": "Delete the HPA by hand, or give the operator the right to.",
+        "HpaFailing": "Delete the HPA by hand, or give the operator the right to delete it.",
         "ScaleRefused": "Check admission policies, and for a custom kind the chart's scalableResources.",
         "ApiFailing": "Check the API server, and the operator's rights in this namespace (docs/security.md).",
         "NoLeader": "Check the operator's rights on its Lease. On a slow API server, raise the chart's leaderElection.",

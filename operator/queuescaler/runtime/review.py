@@ -46,7 +46,7 @@ class Advice(NamedTuple):
 def advice_for(spec: Spec, status: Status, now: datetime) -> Advice | None:
     """What is broken comes first, then what made most messages late, and then what wastes most."""
     return (
-        _for_a_fault(status)
+        for_a_fault(status)
         or next(_for_lateness(spec, status, now), None)
         or max(_for_waste(spec, status, now), key=lambda advice: advice.spare_pods, default=None)
     )
@@ -56,7 +56,7 @@ def broken_promises(status: Status, now: datetime) -> list[LateEpisode]:
     return [each for each in status.late_episodes or () if each.missed_target and age(each.until, now) < WEEK]
 
 
-def _for_a_fault(status: Status) -> Advice | None:
+def for_a_fault(status: Status) -> Advice | None:
     for kind, steps in NEXT_STEPS.items():
         found = status.condition(kind)
         if found and found.status == "False" and (kind != "KeepingUp" or found.reason in _FAULTS):
@@ -85,20 +85,21 @@ def _harm(episodes: list[LateEpisode]) -> str:
 def _for_want_of_pods(spec: Spec, status: Status, episodes: list[LateEpisode]) -> Advice | None:
     """None once the spec has what was needed, so advice that was followed is not given again."""
     needs = [(each.need, rate) for each in episodes if (rate := each.service_rate or status.service_rate)]
-    running = max((need.rate / per_pod for need, per_pod in needs), default=0)
-    started = max((need.rate_after_start / per_pod for need, per_pod in needs), default=0)
+    # The pods that it would have taken, had they been running already, and had they been started for it.
+    if_running = max((need.rate / per_pod for need, per_pod in needs), default=0)
+    if_started = max((need.rate_after_start / per_pod for need, per_pod in needs), default=0)
     reason, harm, step = episodes[0].reason, _harm(episodes), spec.scale_up.max_step
     limit = f"it was the limit for {show(sum(each.reason_seconds for each in episodes))}, and {harm}"
-    most, least = whole_pods(MARGIN * started), max(1, whole_pods(MARGIN * running))
-    if reason == Trouble.AT_MAX_REPLICAS and started > spec.max_replicas:
+    most, least = whole_pods(MARGIN * if_started), max(1, whole_pods(MARGIN * if_running))
+    if reason == Trouble.AT_MAX_REPLICAS and if_started > spec.max_replicas:
         return Advice(reason, f"Raise maxReplicas from {spec.max_replicas} to {most}: {limit}.", {"maxReplicas": most})
-    if reason == Delay.MAX_STEP and step and started > step:
+    if reason == Delay.MAX_STEP and step and if_started > step:
         return Advice(reason, f"Raise scaleUp.maxStep from {step} to {most}: {limit}.", {"scaleUp": {"maxStep": most}})
     # Until pods have started, it is not known that they can.
     starting = episodes[-1].until == status.last_sample_time and (status.ready_replicas or 0) < (
         status.current_replicas or 0
     )
-    too_few = running > spec.min_replicas or not spec.min_replicas
+    too_few = if_running > spec.min_replicas or not spec.min_replicas
     if reason == Delay.PODS_STARTING and too_few and status.startup_seconds and not starting:
         takes = f", which takes {show(status.startup_seconds)}"
         change = {"minReplicas": least} | ({"maxReplicas": least} if least > spec.max_replicas else {})

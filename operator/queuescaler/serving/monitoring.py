@@ -61,7 +61,7 @@ class OperatorSeries(Collector):
         health = self._health()
         yield GaugeMetricFamily("queuescaler_leader", "1 on the replica that leads.", health.leading)
         yield CounterMetricFamily(
-            "queuescaler_turn_errors_total", "Turns that ended in a fault of the operator's own.", health.turn_errors
+            "queuescaler_turn_errors_total", "Samples that ended in a fault of the operator's own.", health.turn_errors
         )
         yield GaugeMetricFamily(
             "queuescaler_watches_failing",

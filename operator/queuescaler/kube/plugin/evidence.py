@@ -22,7 +22,7 @@ class Evidence(NamedTuple):
     scaler: QueueScaler
     status: Status
     renewals: list[datetime] | None  # of each operator's Lease; None if they can't be seen
-    resets: int  # recent Events about a replica count that someone else set
+    resets: int  # Events, which last an hour by default, about a replica count that someone else set
     setbacks: Mapping[str, str] = {}  # the latest message of each recent warning that no condition shows
 
 

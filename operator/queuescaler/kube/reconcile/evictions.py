@@ -16,7 +16,7 @@ from queuescaler.scaling.sample import Pod
 
 AT_ONCE = 10  # so that the count is lowered before the first one's replacement can start
 RETRY_AFTER = 30.0  # seconds
-HEARS_AFTER = 20.0  # seconds of running. SIGTERM is lost on a first process that has no handler yet
+MIN_AGE = 20.0  # seconds of running. SIGTERM is lost on a first process that has no handler yet
 KINDS = "Deployment", "StatefulSet", "ReplicaSet"
 
 
@@ -50,20 +50,22 @@ class Evictions:
         if self._target.reference.kind == "StatefulSet":
             return await self._shrink_in_order(staying, scale, desired, grace)
         started = [pod for pod in staying if pods.details[pod.name].running_for is not None]
-        idle_first = sorted(started, key=lambda pod: (holders.get(pod.name, -1), pod.ready, not self._hears(pod)))
-        leaving = list(filter(self._hears, idle_first[: max(0, min(AT_ONCE, len(started) - desired))]))
+        idle_first = sorted(
+            started, key=lambda pod: (holders.get(pod.name, -1), pod.ready, not self._is_old_enough(pod))
+        )
+        leaving = list(filter(self._is_old_enough, idle_first[: max(0, min(AT_ONCE, len(started) - desired))]))
         return max(desired, len(started) - sum(await self._evict_all(leaving, grace)))
 
     async def _shrink_in_order(self, staying: list[Pod], scale: Scale, desired: int, grace: float) -> int:
         details, lowest = self._target.pods.details, max(desired, scale.replicas - AT_ONCE)
         places = {pod: int(pod.name.rpartition("-")[2]) - scale.first_ordinal for pod in reversed(staying)}
         beyond = [pod for pod in places if places[pod] >= lowest and details[pod.name].running_for is not None]
-        leaving = list(takewhile(self._hears, beyond))
+        leaving = list(takewhile(self._is_old_enough, beyond))
         gone = {pod for pod, done in zip(leaving, await self._evict_all(leaving, grace), strict=True) if done}
         return max((places[pod] + 1 for pod in beyond if pod not in gone), default=lowest)
 
-    def _hears(self, pod: Pod) -> bool:
-        return (self._target.pods.details[pod.name].running_for or 0) >= HEARS_AFTER
+    def _is_old_enough(self, pod: Pod) -> bool:
+        return (self._target.pods.details[pod.name].running_for or 0) >= MIN_AGE
 
     async def _evict_all(self, pods: list[Pod], grace: float) -> list[bool]:
         """A disruption budget may well allow only some at a time."""

@@ -10,20 +10,20 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 
 TICK = 0.1  # seconds
-LATE_TICK = TICK / 10  # what one counts for if we came late to it. Not nothing, or a hung server might never show
+LATE_TICK = TICK / 10  # for one with an answer, or that we came late to. Not nothing, so that every reading ends
 
 
 @dataclass(slots=True)
 class _Silence:
     seconds: float = 0.0
-    broken: bool = False  # since the last tick
+    answered: bool = False  # since the last tick
 
 
 _silence: ContextVar[_Silence] = ContextVar("silence")
 
 
 def answered() -> None:
-    _silence.get(_Silence()).broken = True
+    _silence.get(_Silence()).answered = True
 
 
 @asynccontextmanager
@@ -35,8 +35,8 @@ async def deadline(seconds: float) -> AsyncIterator[asyncio.Timeout]:
     def tick(due: float) -> None:
         nonlocal timer
         now = loop.time()
-        silence.seconds += TICK if now - due < TICK / 2 and not silence.broken else LATE_TICK
-        silence.broken = False
+        silence.seconds += TICK if now - due < TICK / 2 and not silence.answered else LATE_TICK
+        silence.answered = False
         if silence.seconds >= seconds:
             timeout.reschedule(now)
         else:
