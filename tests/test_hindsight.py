@@ -95,6 +95,18 @@ def test_pod_use_is_busy_over_paid_and_leaves_out_an_outage(seed):
     assert world.status.pod_use_percent == use
 
 
+@pytest.mark.parametrize("habit", [{}, {"prefetch": 4}, {"prefetch": 100}, {"noack": True}], ids=str)
+def test_pod_use_is_true_for_bursts_whatever_the_workers_hold(habit):
+    world = Reviewed(1, 2, drainTime="20s", minReplicas=2, maxReplicas=2).set(job=0.5, **habit)
+    for _ in range(5):
+        world.run(10)
+        world.burst(56)
+        world.run(50)
+
+    true = 100 * world.ledger.work_seconds / world.cluster.pod_seconds
+    assert world.status.pod_use_percent == pytest.approx(true, abs=2)
+
+
 def test_lateness_with_no_evidence_names_no_cause_and_gets_no_advice():
     """Pods started long before these messages came, and there is room for more."""
     world = Reviewed(1, minReplicas=3, serviceRate=1)

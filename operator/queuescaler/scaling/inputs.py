@@ -114,8 +114,9 @@ class Inputs(NamedTuple):
             return 0
         if (self.queue.oldest_age or 0) > max(self.job_seconds, 1):
             return occupancy.working
-        visible = state.visibility.holds(self.queue, state.concurrency, state.service.rate) or not self.service_rate
-        busy = occupancy.in_progress / state.concurrency.slots if visible else self.load
+        busy = occupancy.in_progress / state.concurrency.slots
+        if self.service_rate and not state.visibility.holds(self.queue, state.concurrency, state.service.rate):
+            busy = state.throughput / self.service_rate  # the utilization law
         return min(occupancy.working, busy + occupancy.caught)
 
 

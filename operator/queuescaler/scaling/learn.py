@@ -35,7 +35,7 @@ def learn(old: State, now: Measured, settings: Settings) -> State:
     state = old._replace(last=now, unmeasured_since=None, reconnected_at=reconnected_at, outage=outage)
     state = state._replace(arrivals=arrivals, queues=queues, jobs=jobs, startup=startup, occupancy=occupancy)
     if interval is None:
-        return state._replace(watched_since=time, last_work_at=time, stall=Stall(), pace=Tally())
+        return state._replace(watched_since=time, last_work_at=time, stall=Stall(), pace=Tally(), throughput=0)
     if interval.arrivals or queue.waiting or queue.claimed or queue.in_flight:
         short = queue.waiting or (queue.claimed and queue.in_flight >= queue.slots * fleet.ready)
         state = state._replace(last_work_at=time, last_wait_at=time if short else old.last_wait_at)
@@ -88,7 +88,8 @@ def _learn_rates(old: State, state: State, interval: Interval, settings: Setting
         experiment = experiment.learn(time, stretch, service.average.total, arriving, cycle)
 
     state = state._replace(transient=transient, stall=stall, pace=pace, losses=losses, visibility=visibility)
-    return state._replace(concurrency=concurrency, service=service, quota=quota, experiment=experiment)
+    state = state._replace(concurrency=concurrency, service=service, quota=quota, experiment=experiment)
+    return state._replace(throughput=work.paid.throughput)
 
 
 def _is_an_outage(now: Measured, interval: Interval | None, *, was_one: bool) -> bool:

@@ -32,6 +32,7 @@ class State(NamedTuple):
     # What was seen
     last: Measured | None = None
     occupancy: Occupancy = Occupancy()
+    throughput: float = 0.0  # messages finished a second, since the sample before
     watched_since: float = 0.0  # with no gap or reset
     unmeasured_since: float | None = None
     reconnected_at: float = -math.inf  # by when workers have found Redis again
