@@ -2,8 +2,10 @@
 
 import json
 import sys
+import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing, nullcontext
 from itertools import pairwise
 from random import Random
@@ -14,11 +16,10 @@ from celery import Celery
 from e2e.harness import kube, release
 from e2e.harness.app import PLAIN_WORKER, STREAM, WORKER, App
 from e2e.test_celery import packages
-from tests.support.waiting import wait_for
 
 GRACE, SHORT, LONG, LONG_SHARE = 5, 0.5, 60, 0.02
 LOADS, PHASE = (5.0, 0.6), 45  # jobs a second, and the seconds for which each lasts
-REMOVALS, MOST_SECONDS = 30, 660
+REMOVALS, MOST_SECONDS = 30, 780
 
 
 class Case(NamedTuple):
@@ -38,7 +39,8 @@ CASES = {
 
 def run(case: Case) -> str:
     with closing(App()) as app:
-        celery = start(app, case)
+        celery, removals = start(app, case), {}
+        threading.Thread(target=watch_removals, args=(app, removals), daemon=True).start()
         counts, chance, began, due, sent = [app.replicas()], Random(case.name), time.monotonic(), 0.0, 0
         with Celery(broker=app.url, set_as_current=False) if celery else nullcontext() as producer:
             while removed(counts) < REMOVALS and (now := time.monotonic() - began) < MOST_SECONDS:
@@ -47,15 +49,35 @@ def run(case: Case) -> str:
                 seconds, sent = LONG if chance.random() < LONG_SHARE else SHORT, sent + 1
                 producer.send_task("job", (seconds, time.time())) if producer else app.send(1, seconds)
                 counts += [app.replicas()] if len(counts) < now / 3 else []
-        wait_for(lambda: not app.status()["waiting"], "every job to begin", 600)
-        ended_by = time.monotonic() + 2 * LONG
-        wait_for(lambda: app.done_count() >= sent or time.monotonic() > ended_by, "the last jobs", 600)
-        begun = app.redis.llen(f"{STREAM}:begun")
-        pods = {json.loads(note)["by"] for note in app.redis.lrange(f"{STREAM}:begun", 0, -1)}
-        return (
-            f"{case}: {removed(counts)} pods removed in {now:.0f}s, {begun - app.done_count()} of {begun} jobs cut "
-            f"short, {len(pods)} pods took a job, {kube.condition(app.scaler(), 'Scaling')[1]}"
+        wait_until_quiet(app, sent)
+        done = Counter(note["by"] for note in app.done())
+        begun = Counter(json.loads(note)["by"] for note in app.redis.lrange(f"{STREAM}:begun", 0, -1))
+        return "\n  ".join(
+            [
+                f"{case}: {removed(counts)} pods removed in {now:.0f}s, {(begun - done).total()} of {begun.total()} "
+                f"jobs cut short, {sent - begun.total()} not begun, {kube.condition(app.scaler(), 'Scaling')[1]}",
+                *(f"{pod} began {begun[pod]} and finished {done[pod]}: {removals.get(pod)}" for pod in begun - done),
+            ]
         )
+
+
+def watch_removals(app: App, removals: dict[str, str]) -> None:
+    """To tell why a job was cut short."""
+    with kube.call("GET", kube.path("Pod", app.namespace), params={"watch": 1}, stream=True, timeout=None) as events:
+        for line in events.iter_lines(chunk_size=None):
+            pod = json.loads(line)["object"]
+            if grace := (metadata := pod["metadata"]).get("deletionGracePeriodSeconds"):
+                made, phase = metadata["creationTimestamp"], pod["status"]["phase"]
+                removals.setdefault(metadata["name"], f"made at {made}, {phase} at {time.strftime('%T')}, {grace}s")
+
+
+def wait_until_quiet(app: App, sent: int) -> None:
+    """A job that was cut short never ends, and Celery can hold one back for an hour."""
+    done, since = 0, time.monotonic()
+    while done < sent and time.monotonic() < since + 1.5 * LONG:
+        time.sleep(1)
+        if app.done_count() > done:
+            done, since = app.done_count(), time.monotonic()
 
 
 def start(app: App, case: Case) -> bool:
@@ -83,5 +105,6 @@ if __name__ == "__main__":
     direct = "--direct" in sys.argv
     release.ensure_installed_beside_another_server() if direct else release.ensure_installed()
     with ThreadPoolExecutor(len(CASES)) as pool:
-        for line in pool.map(run, [CASES[name] for name in sys.argv[1:] if name in CASES] or CASES.values()):
-            print(line, flush=True)
+        cases = [CASES[name] for name in sys.argv[1:] if name in CASES] or CASES.values()
+        for result in as_completed(pool.submit(run, case) for case in cases):
+            print(result.result(), flush=True)

@@ -36,7 +36,7 @@ def _session():
 
 def call(method, path, **options):
     session, host = _session()
-    return session.request(method, host + path, timeout=60, **options)
+    return session.request(method, host + path, **{"timeout": 60} | options)
 
 
 def checked(response):

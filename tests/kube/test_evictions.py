@@ -129,9 +129,14 @@ async def test_an_evicted_pod_that_holds_nothing_and_stays_is_named_and_no_more_
     async with Rig().running() as rig:
         assert await shrinks(rig, to=3)
         (first,) = rig.evicted
-        end = datetime.now(UTC) + timedelta(seconds=TIME - 100)
-        rig.server.patch(rig.pod(first), {"metadata": {"deletionTimestamp": end.isoformat()}})
 
+        def evicted(seconds_ago):
+            end = datetime.now(UTC) + timedelta(seconds=TIME - seconds_ago)
+            rig.server.patch(rig.pod(first), {"metadata": {"deletionTimestamp": end.isoformat()}})
+
+        evicted(100)
+        assert not await within(30, lambda: rig.events("IgnoresSigterm")), "it may just have ended a job, and exited"
+        evicted(200)
         assert f"worker-{first}" in (await within(30, lambda: rig.events("IgnoresSigterm")))[0]
         assert not await shrinks(rig)
         assert (list(rig.evicted), "ignores SIGTERM" in rig.status["message"]) == ([first], True)
@@ -147,6 +152,21 @@ async def test_a_pod_that_has_only_just_started_stays_and_one_that_has_not_goes_
         assert await shrinks(rig, to=2)
 
         assert list(rig.evicted) == [1]
+
+
+@virtual
+async def test_no_pod_goes_while_one_may_be_at_work_unseen_unless_that_one_is_stuck():
+    def made(seconds_ago):
+        return {"metadata": {"creationTimestamp": (datetime.now(UTC) - timedelta(seconds=seconds_ago)).isoformat()}}
+
+    rig = Rig()
+    rig.server.patch(rig.pod(3), made(0) | {"spec": {"nodeName": "a"}, "status": {"containerStatuses": []}})
+    async with rig.running():
+        assert not await shrinks(rig, to=3)
+        assert (rig.evicted, rig.replicas) == ({}, 4)
+
+        rig.server.patch(rig.pod(3), made(600))
+        assert await within(30, lambda: rig.replicas == 3)
 
 
 STREAMS = {"streams": [{"name": "jobs"}], "group": "workers"}

@@ -18,7 +18,9 @@ class Lingering(NamedTuple):
 
 
 class Finishing:
-    def __init__(self) -> None:
+    def __init__(self, lag: float | None = None) -> None:
+        """A pod that has exited may be listed for `lag` seconds more."""
+        self._lag = lag
         self._took_more: set[str] = set()
 
     def lingering(self, report: Report) -> Iterator[Lingering]:
@@ -36,8 +38,9 @@ class Finishing:
         longest = report.decision.estimates.longest_job
         for pod in pods:
             ages = [holders[each] for each in (pod.name, None) if each in holders]
-            its_jobs_show = (longest and not report.spec.redis.celery) or pod.name in self._took_more
-            is_done = its_jobs_show and max(ages, default=0) < pod.overstay
+            may_have_exited = self._lag is not None and pod.overstay < (longest or 0) + self._lag
+            can_tell = (longest and not report.spec.redis.celery and not may_have_exited) or pod.name in self._took_more
+            is_done = can_tell and max(ages, default=0) < pod.overstay
             if is_done or (pod.name not in holders and pod.overstay > max(2 * (longest or 0), UNSEEN_FOR)):
                 message = (
                     f"{pod.name} is still running {show(pod.grace + pod.overstay)} after SIGTERM, and seems to have "

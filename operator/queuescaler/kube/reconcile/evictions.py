@@ -17,6 +17,7 @@ from queuescaler.scaling.sample import Pod
 AT_ONCE = 10  # so that the count is lowered before the first one's replacement can start
 RETRY_AFTER = 30.0  # seconds
 MIN_AGE = 20.0  # seconds of running. SIGTERM is lost on a first process that has no handler yet
+STUCK_AFTER = 120.0  # seconds of starting
 KINDS = "Deployment", "StatefulSet", "ReplicaSet"
 
 
@@ -38,7 +39,7 @@ class Evictions:
     async def shrink(self, scale: Scale, desired: int, holders: Mapping[str | None, float], grace: float) -> int:
         """Evicts towards `desired`, and returns the count to write at once.
 
-        That count removes the replacements, and any pod that has not started, since those go first.
+        That count removes the replacements, and any pod that has no node or is stuck, since those go first.
         """
         pods = self._target.pods
         await self._target.list_pods()
@@ -46,6 +47,8 @@ class Evictions:
         if pods.failure or not self._are_all_its_own(staying, scale):
             self.suspend(pods.failure or "a rollout is under way, or some pods are not the target's own")
         if self.obstacle or len(staying) > scale.replicas:  # the last scale-down is still being carried out
+            return scale.replicas
+        if any(self._may_be_starting(pod) for pod in staying):
             return scale.replicas
         if self._target.reference.kind == "StatefulSet":
             return await self._shrink_in_order(staying, scale, desired, grace)
@@ -63,6 +66,11 @@ class Evictions:
         leaving = list(takewhile(self._is_old_enough, beyond))
         gone = {pod for pod, done in zip(leaving, await self._evict_all(leaving, grace), strict=True) if done}
         return max((places[pod] + 1 for pod in beyond if pod not in gone), default=lowest)
+
+    def _may_be_starting(self, pod: Pod) -> bool:
+        """A status lags, so it may be in a job already. Any lower count could take it, with its own grace period."""
+        seconds = self._target.pods.details[pod.name].starting_for
+        return seconds is not None and seconds < STUCK_AFTER
 
     def _is_old_enough(self, pod: Pod) -> bool:
         return (self._target.pods.details[pod.name].running_for or 0) >= MIN_AGE

@@ -23,6 +23,7 @@ class Details(NamedTuple):
     owner: Object
     template: str | None  # its hash
     running_for: float | None  # seconds; None if no container runs
+    starting_for: float | None  # seconds since it was made, if it has a node and no container is known to run
     own_grace_ends: float  # Unix time, if it was given longer
 
 
@@ -122,7 +123,9 @@ def _details(pod: Object, now: float) -> Details:
     extra = metadata.get("deletionGracePeriodSeconds", 0) - pod["spec"]["terminationGracePeriodSeconds"]
     ends = datetime.fromisoformat(metadata["deletionTimestamp"]).timestamp() - extra if extra > 0 else math.inf
     template = metadata.get("labels", {}).get("pod-template-hash")
-    return Details(metadata["uid"], owner, template, now - max(starts) if starts else None, ends)
+    made = datetime.fromisoformat(metadata["creationTimestamp"]).timestamp()
+    starting_for = now - made if pod["spec"].get("nodeName") and not starts else None
+    return Details(metadata["uid"], owner, template, now - max(starts) if starts else None, starting_for, ends)
 
 
 def _container_starts(pod: Object) -> list[float]:

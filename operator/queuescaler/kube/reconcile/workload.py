@@ -18,7 +18,7 @@ from queuescaler.kube.reconcile.ownership import ManualScaleDetector, reason_to_
 from queuescaler.kube.reconcile.plan import Failure, MetricsApi, Observed, Step, plan, scaling_verdict
 from queuescaler.kube.reconcile.queuescaler import QueueScaler
 from queuescaler.kube.reconcile.status_writer import StatusWriter, WriteLimiter
-from queuescaler.kube.reconcile.target import Scale, Target
+from queuescaler.kube.reconcile.target import POLL, Scale, Target
 from queuescaler.queues.reader import PodNames
 from queuescaler.resource.spec import PAUSE_ANNOTATION
 from queuescaler.runtime.finishing import Finishing
@@ -91,7 +91,7 @@ class ClusterWorkload:
     def __init__(self, context: OperatorContext, scaler: QueueScaler, pod_names: PodNames) -> None:
         self._context, self._scaler, self._pod_names = context, scaler, pod_names
         self._target = Target(context.api, context.cache, scaler.key.namespace, scaler.spec.scale_target_ref)
-        self._evictions, self._finishing = Evictions(context.api, self._target), Finishing()
+        self._evictions, self._finishing = Evictions(context.api, self._target), Finishing(lag=2 * POLL)
         self._hpa = Hpa(context.api, context.cache[HPAS], scaler)
         self._status = StatusWriter(context.api, context.cache[QUEUESCALERS], context.limiter, scaler)
         self._events = Events(context.api, scaler, self._status.written)
