@@ -169,27 +169,6 @@ async def test_no_pod_goes_while_one_may_be_at_work_unseen_unless_that_one_is_st
         assert await within(30, lambda: rig.replicas == 3)
 
 
-@virtual
-async def test_a_replacement_that_has_got_a_node_is_stopped_before_it_can_take_a_job():
-    rig = Rig()
-    evict = rig.server._evict
-
-    def evict_and_replace(pod, options):
-        if pod != rig.pod(4):
-            metadata = {"ownerReferences": [OWNER], "labels": {"pod-template-hash": "b2b4c"}}
-            spec = {"nodeName": "a", "terminationGracePeriodSeconds": 30}
-            rig.server.put(rig.pod(4), {"metadata": metadata, "spec": spec, "status": {"phase": "Pending"}})
-            rig.server.patch(rig.pod(4), {"metadata": {"creationTimestamp": datetime.now(UTC).isoformat()}})
-        return evict(pod, options)
-
-    rig.server._evict = evict_and_replace
-    async with rig.running():
-        assert await shrinks(rig, to=3)
-
-        assert list(rig.evicted.values()) == [TIME]
-        assert rig.server.objects[rig.pod(4)]["metadata"]["deletionGracePeriodSeconds"] == 1
-
-
 STREAMS = {"streams": [{"name": "jobs"}], "group": "workers"}
 CELERY = {"celery": {"queues": [{"name": "celery"}]}}
 

@@ -18,7 +18,6 @@ AT_ONCE = 10  # so that the count is lowered before the first one's replacement 
 RETRY_AFTER = 30.0  # seconds
 MIN_AGE = 20.0  # seconds of running. SIGTERM is lost on a first process that has no handler yet
 STUCK_AFTER = 120.0  # seconds of starting
-REPLACEMENT_GRACE = 1  # seconds
 KINDS = "Deployment", "StatefulSet", "ReplicaSet"
 
 
@@ -59,18 +58,6 @@ class Evictions:
         )
         leaving = list(filter(self._is_old_enough, idle_first[: max(0, min(AT_ONCE, len(started) - desired))]))
         return max(desired, len(started) - sum(await self._evict_all(leaving, grace)))
-
-    async def stop_replacements(self, scale: Scale) -> None:
-        """For just after the count has been written. A slow controller may remove them too late to stop their start.
-
-        One that is still loading would then miss SIGTERM, take jobs, and be killed when its own grace period ends.
-        """
-        pods = self._target.pods
-        known = {each.uid for each in pods.details.values()}
-        await self._target.list_pods()
-        new = [pod for pod in pods.pods if pods.details[pod.name].uid not in known and self._may_be_starting(pod)]
-        if new and self._are_all_its_own(new, scale):
-            await asyncio.gather(*(self._evict(pod.name, REPLACEMENT_GRACE) for pod in new))
 
     async def _shrink_in_order(self, staying: list[Pod], scale: Scale, desired: int, grace: float) -> int:
         details, lowest = self._target.pods.details, max(desired, scale.replicas - AT_ONCE)

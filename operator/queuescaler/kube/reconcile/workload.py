@@ -192,8 +192,7 @@ class ClusterWorkload:
 
     async def _write_scale(self, report: Report) -> None:
         replicas, scale, (holders, grace) = report.decision.replicas, self._scale, report.decision.jobs
-        evicting = scale and replicas < scale.replicas and _evicts(report)
-        if scale and grace and evicting:
+        if scale and grace and replicas < scale.replicas and _evicts(report):
             if Step.WRITE_SCALE in self._failures:  # or each turn would evict pods only to have them replaced
                 await self._target.write(scale.replicas)
             replicas = await self._evictions.shrink(scale, replicas, holders, grace)
@@ -202,8 +201,6 @@ class ClusterWorkload:
                 await self._events.warn("EvictionRefused", f"No pod goes while it may be in a job: {obstacle}.")
         if scale and replicas != scale.replicas:
             await self._target.write(replicas)
-            if evicting:
-                await self._evictions.stop_replacements(scale)
 
     async def _write_status(self, report: Report, observed: Observed) -> None:
         verdict, before, now = scaling_verdict(observed), self._status.written, datetime.now(UTC)
