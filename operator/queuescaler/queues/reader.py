@@ -1,13 +1,13 @@
 """What the readers of all kinds of queue have in common: their interface, the pods' names, a quota and the sums."""
 
 import math
-import re
 import sys
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from queuescaler.queues.redis.connections import Client
+from queuescaler.resource.queues import node_names_pod
 from queuescaler.scaling.sample import Reading, Remark, Share, Upcoming
 
 
@@ -41,8 +41,8 @@ class PodNames:
         if _host_in(node) in self.names:  # as is usual. The search below is slow for hundreds of new workers
             return True
         for pod in (pod for pod in self.names if pod in node):
-            is_ordinal = pod.rpartition("-")[2].isdigit()  # so mail-0-b may be another StatefulSet's
-            if re.search(rf"(?<![^\W_]){re.escape(pod)}(?![^\W_]{'|-' * is_ordinal})", node):
+            is_ordinal = pod.rpartition("-")[2].isdigit()
+            if node_names_pod(node, pod, is_ordinal=is_ordinal):
                 # A StatefulSet's slow-mail-0 also ends in mail-0. That pod's own worker, if it has one, is the nearer.
                 own = [each for each in others if _host_in(each) == pod]
                 return node in own or not (own and is_ordinal and f"-{pod}" in node)

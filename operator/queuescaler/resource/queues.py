@@ -1,5 +1,6 @@
 """The queues that a QueueScaler can watch, and each job library's options, which have that library's defaults."""
 
+import re
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -92,3 +93,8 @@ class Celery(JobLibrary):
 class Rq(JobLibrary):
     key_prefix: Annotated[str, Field(max_length=128, pattern="^[-A-Za-z0-9_.:/{}]+$")] = "rq"
     """What RQ's keys begin with: the workers' RQ_KEY_PREFIX."""
+
+
+def node_names_pod(node: str, pod: str, *, is_ordinal: bool) -> bool:
+    """Whether a worker's node name holds the pod's as a whole. For mail-0, mail-0-b may be another StatefulSet's."""
+    return bool(re.search(rf"(?<![^\W_]){re.escape(pod)}(?![^\W_]{'|-' * is_ordinal})", node))

@@ -1,7 +1,6 @@
 """`redis.bullmq`, `redis.celery` or `redis.rq`, and `workers`, from the list triggers and the workers' command."""
 
 import glob
-import re
 from typing import Any
 
 from queuescaler.keda.inputs.parameters import Parameters
@@ -10,6 +9,7 @@ from queuescaler.keda.notes import NotConvertibleError, Notes
 from queuescaler.keda.redis.list_names import TITLES, LibraryQueue, queue_for
 from queuescaler.keda.workers.command import WorkerCommand
 from queuescaler.keda.workers.shell import POD_NAME, UNKNOWN
+from queuescaler.resource.queues import node_names_pod
 
 _PREFIXES = {"bullmq": ("prefix", "bull"), "rq": ("keyPrefix", "rq")}  # the field, and its default
 _CELERY_HELD = ("unacked", "unacked_index")  # shared by all of Celery's queues
@@ -169,9 +169,7 @@ def _report_heartbeats(commands: list[WorkerCommand], notes: Notes) -> None:
 
 def _worker_names(context: Context, commands: list[WorkerCommand]) -> dict[str, str]:
     names = {command.node_name for command in commands}
-    has_ordinal = context.target.kind == "StatefulSet"
-    found_by_pod = rf"(?<![^\W_]){POD_NAME}(?![^\W_]{'|-' * has_ordinal})"  # as PodNames.host does
-    if all(re.search(found_by_pod, name) for name in names):
+    if all(node_names_pod(name, POD_NAME, is_ordinal=context.target.kind == "StatefulSet") for name in names):
         return {}
     if len(names) > 1 or UNKNOWN in (name := names.pop()):
         context.notes.to_do(

@@ -14,7 +14,7 @@ from queuescaler.kube.client.resources import PODS
 from queuescaler.kube.reconcile.target import Scale, Target
 from queuescaler.scaling.sample import Pod
 
-AT_ONCE = 10  # so that the count is lowered before the first one's replacement can start
+AT_ONCE = 10  # so that the count is lowered soon, since each is replaced until then
 RETRY_AFTER = 30.0  # seconds
 MIN_AGE = 20.0  # seconds of running. SIGTERM is lost on a first process that has no handler yet
 STUCK_AFTER = 120.0  # seconds of starting
