@@ -8,11 +8,12 @@ from unittest.mock import patch
 
 import pytest
 
+from queuescaler.kube.reconcile.status_writer import SPACING
 from queuescaler.queues.reader import total_of
 from queuescaler.resource.status import BEAT
 from queuescaler.runtime.hindsight import QUIET_SECONDS
 from queuescaler.scaling.sample import Reading, Share
-from tests.support.operator_rig import Rig
+from tests.support.operator_rig import KEY, Rig
 from tests.support.virtual_time import virtual, within
 
 WRITES = "patch", "queuescalers/status"
@@ -22,7 +23,8 @@ WRITES = "patch", "queuescalers/status"
 def virtual_calendar():
     start = datetime.now(UTC)
     calendar = SimpleNamespace(now=lambda _: start + timedelta(seconds=time.monotonic() - 1000))
-    with patch("queuescaler.kube.reconcile.workload.datetime", calendar):
+    clock = SimpleNamespace(monotonic=lambda: time.monotonic(), time=lambda: calendar.now(UTC).timestamp())
+    with patch("queuescaler.kube.reconcile.workload.datetime", calendar), patch("queuescaler.runtime.loop.time", clock):
         yield
 
 
@@ -77,3 +79,21 @@ async def test_an_episode_outlives_an_edit_and_a_leader_ends_in_one_event_and_th
     assert (episode["since"], episode["reason"], episode.get("ongoing")) == (first["since"], "AtMaxReplicas", None)
     assert "'jobs'. AtMaxReplicas: The queue needed more than maxReplicas (4)." in event
     assert 0 < rig.server.calls[WRITES] - before <= 600 / BEAT
+
+
+@virtual
+async def test_a_reserve_is_stored_at_once_though_the_queue_is_idle_and_the_count_stays():
+    def one_late_burst(now):
+        arrived = 400 * (now > 60)
+        waiting = max(0, arrived - 4 * int(now - 60)) if arrived else 0
+        return Reading(waiting, 0, now - 60 if waiting else None, arrived, arrived - waiting)
+
+    rig = Rig()
+    rig.edit(scaleDown={"delay": "1h"})
+    with reading_from(one_late_burst):
+        async with rig.running():
+            latest = rig.operator.context.latest
+            reserve = await within(400, lambda: latest and latest[KEY].status.reserve)
+
+            assert (reserve > 0, latest[KEY].status.is_idle()) == (True, True)
+            assert await within(SPACING, lambda: rig.status["reserve"] == reserve and rig.status["reservePlan"])

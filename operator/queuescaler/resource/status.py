@@ -262,4 +262,6 @@ class Status(_Reported):
         state = [each and each.state for each in (self.pressure, *(stream.pressure for stream in self.streams or ()))]
         limit = self.downstream_limit and self.downstream_limit.replicas
         late = [each.since for each in self.late_episodes or () if each.ongoing]
-        return self.desired_replicas, self.current_replicas, self.observed_generation, conditions, state, limit, late
+        counts = self.desired_replicas, self.current_replicas, self.reserve
+        # An idle queue's status stands for minutes, so it must not keep the reason of a moment.
+        return counts, self.observed_generation, conditions, state, limit, late, self.is_idle() and self.reason
