@@ -7,7 +7,6 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing, nullcontext
-from itertools import pairwise
 from random import Random
 from typing import NamedTuple
 
@@ -18,8 +17,11 @@ from e2e.harness.app import PLAIN_WORKER, STREAM, WORKER, App
 from e2e.test_celery import packages
 
 GRACE, SHORT, LONG, LONG_SHARE = 5, 0.5, 60, 0.02
-LOADS, PHASE = (5.0, 0.6), 45  # jobs a second, and the seconds for which each lasts
-REMOVALS, MOST_SECONDS = 30, 780
+LOADS, PHASE = (
+    (5.0, 0.6),
+    45,
+)  # jobs a second (twice that for Celery's pods of two slots), and the seconds for which each lasts
+REMOVALS, MOST_SECONDS = 30, 1800
 
 
 class Case(NamedTuple):
@@ -41,28 +43,29 @@ def run(case: Case) -> str:
     with closing(App()) as app:
         celery, removals = start(app, case), {}
         threading.Thread(target=watch_removals, args=(app, removals), daemon=True).start()
-        counts, chance, began, due, sent = [app.replicas()], Random(case.name), time.monotonic(), 0.0, 0
+        chance, began, due, sent = Random(case.name), time.monotonic(), 0.0, 0
         with Celery(broker=app.url, set_as_current=False) if celery else nullcontext() as producer:
-            while removed(counts) < REMOVALS and (now := time.monotonic() - began) < MOST_SECONDS:
-                due += chance.expovariate(LOADS[int(now / PHASE) % 2])
+            while len(removals) < REMOVALS and (now := time.monotonic() - began) < MOST_SECONDS:
+                due += chance.expovariate(LOADS[int(now / PHASE) % 2] * (1 + celery))
                 time.sleep(max(0, due - now))
                 seconds, sent = LONG if chance.random() < LONG_SHARE else SHORT, sent + 1
                 producer.send_task("job", (seconds, time.time())) if producer else app.send(1, seconds)
-                counts += [app.replicas()] if len(counts) < now / 3 else []
+        removed = len(removals)
         wait_until_quiet(app, sent)
         done = Counter(note["by"] for note in app.done())
         begun = Counter(json.loads(note)["by"] for note in app.redis.lrange(f"{STREAM}:begun", 0, -1))
         return "\n  ".join(
             [
-                f"{case}: {removed(counts)} pods removed in {now:.0f}s, {(begun - done).total()} of {begun.total()} "
+                f"{case}: {removed} pods removed under load in {now:.0f}s, {(begun - done).total()} of {begun.total()} "
                 f"jobs cut short, {sent - begun.total()} not begun, {kube.condition(app.scaler(), 'Scaling')[1]}",
+                f"{sum(each.endswith(f' {GRACE}s') for each in removals.values())} had only their own grace period",
                 *(f"{pod} began {begun[pod]} and finished {done[pod]}: {removals.get(pod)}" for pod in begun - done),
             ]
         )
 
 
 def watch_removals(app: App, removals: dict[str, str]) -> None:
-    """To tell why a job was cut short."""
+    """Of pods that have a node, with what tells why a job was cut short."""
     with kube.call("GET", kube.path("Pod", app.namespace), params={"watch": 1}, stream=True, timeout=None) as events:
         for line in events.iter_lines(chunk_size=None):
             pod = json.loads(line)["object"]
@@ -95,10 +98,6 @@ def start(app: App, case: Case) -> bool:
         **({"redis": {"url": "redis://redis:6379"} | queues} if queues else {}),
     )
     return bool(queues)
-
-
-def removed(counts: list[int]) -> int:
-    return sum(max(0, before - after) for before, after in pairwise(counts))
 
 
 if __name__ == "__main__":

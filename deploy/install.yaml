@@ -1200,6 +1200,14 @@ rules:
   verbs:
   - get
 - apiGroups:
+  - admissionregistration.k8s.io
+  resources:
+  - validatingadmissionpolicybindings
+  resourceNames:
+  - leaving.queuescaler.queuescaler
+  verbs:
+  - get
+- apiGroups:
   - authorization.k8s.io
   resources:
   - subjectaccessreviews
@@ -1588,6 +1596,8 @@ spec:
   - name: by-the-operator
     expression: request.userInfo.username == 'system:serviceaccount:queuescaler:queuescaler'
   variables:
+  - name: ours
+    expression: '[''controller.kubernetes.io/pod-deletion-cost'', ''queuescaler.io/leaving'']'
   - name: before
     expression: oldObject.metadata.?annotations.orValue({})
   - name: after
@@ -1596,10 +1606,39 @@ spec:
   - expression: object.spec == oldObject.spec && object.metadata.?labels.orValue({}) == oldObject.metadata.?labels.orValue({})
       && object.metadata.?finalizers.orValue([]) == oldObject.metadata.?finalizers.orValue([]) && object.metadata.?ownerReferences.orValue([])
       == oldObject.metadata.?ownerReferences.orValue([]) && object.metadata.?generateName.orValue('') == oldObject.metadata.?generateName.orValue('')
-      && variables.before.all(key, key == 'controller.kubernetes.io/pod-deletion-cost' || key in variables.after) && variables.after.all(key,
-      key == 'controller.kubernetes.io/pod-deletion-cost' || (key in variables.before && variables.before[key] == variables.after[key]))
+      && variables.before.all(key, key in variables.ours || key in variables.after) && variables.after.all(key, key in variables.ours
+      || (key in variables.before && variables.before[key] == variables.after[key]))
     reason: Forbidden
-    message: QueueScaler may change nothing on a pod but the annotation controller.kubernetes.io/pod-deletion-cost.
+    message: QueueScaler may change nothing on a pod but the annotations controller.kubernetes.io/pod-deletion-cost and queuescaler.io/leaving.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: leaving.queuescaler.queuescaler
+  labels:
+    app.kubernetes.io/name: queuescaler
+    app.kubernetes.io/instance: queuescaler
+    app.kubernetes.io/version: 0.3.0
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ''
+      apiVersions:
+      - v1
+      resources:
+      - pods
+      operations:
+      - DELETE
+  matchConditions:
+  - name: marked-by-the-operator
+    expression: '''queuescaler.io/leaving'' in oldObject.metadata.?annotations.orValue({})'
+  validations:
+  - expression: has(request.options.propagationPolicy) || has(oldObject.metadata.deletionTimestamp) || oldObject.status.phase
+      in ['Succeeded', 'Failed']
+    reason: Forbidden
+    message: QueueScaler is about to evict this pod, with time for its job. If the pod stays, remove its annotation queuescaler.io/leaving.
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -1611,5 +1650,18 @@ metadata:
     app.kubernetes.io/version: 0.3.0
 spec:
   policyName: queuescaler.queuescaler
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: leaving.queuescaler.queuescaler
+  labels:
+    app.kubernetes.io/name: queuescaler
+    app.kubernetes.io/instance: queuescaler
+    app.kubernetes.io/version: 0.3.0
+spec:
+  policyName: leaving.queuescaler.queuescaler
   validationActions:
   - Deny

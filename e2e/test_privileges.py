@@ -1,7 +1,8 @@
 """What the operator's ServiceAccount may not do, as docs/security.md promises."""
 
 from e2e.harness import kube, release
-from e2e.harness.app import NEVER_SCHEDULED
+from e2e.harness.app import NEVER_SCHEDULED, WORKER
+from queuescaler.kube.reconcile.pods import LEAVING
 from tests.support.waiting import wait_for
 
 US = f"system:serviceaccount:{release.NAMESPACE}:{release.NAME}"
@@ -27,7 +28,7 @@ def test_the_operator_may_change_a_pods_deletion_cost_and_nothing_else(operator,
 
     def is_refused(body):
         response = patch(body, dryRun="All")
-        return response.status_code == 403 and f"nothing on a pod but the annotation {COST}" in response.text
+        return response.status_code == 403 and f"nothing on a pod but the annotations {COST}" in response.text
 
     wait_for(lambda: is_refused(annotations(new="1")), "the policy to be in force")
 
@@ -45,6 +46,23 @@ def test_the_operator_may_change_a_pods_deletion_cost_and_nothing_else(operator,
         "a new annotation beside the cost": annotations(**{COST: "1", "new": "1"}),
     }
     assert [name for name, body in changes.items() if not is_refused(body)] == []
+
+
+def test_a_pod_that_is_marked_as_leaving_is_kept_from_its_controller_and_not_from_kubectl(operator, bare_app):
+    bare_app.create_workers(**NEVER_SCHEDULED)
+    (pod,) = wait_for(lambda: kube.items("Pod", bare_app.namespace), "the pod")
+    name = pod["metadata"]["name"]
+    kube.patch("Pod", bare_app.namespace, name, annotations(**{LEAVING: ""}))
+    path = kube.path("Pod", bare_app.namespace, name)
+    wait_for(
+        lambda: kube.call("DELETE", path, params={"dryRun": "All"}).status_code == 403, "the policy to be in force"
+    )
+
+    kube.run("kubectl", "-n", bare_app.namespace, "scale", "deployment", WORKER, "--replicas=0")
+
+    assert LEAVING in wait_for(lambda: bare_app.events("FailedDelete"), "the ReplicaSet to be refused")[0]
+    kube.run("kubectl", "-n", bare_app.namespace, "delete", "pod", name)
+    assert not kube.items("Pod", bare_app.namespace)
 
 
 def test_the_operator_may_scale_only_the_kinds_that_the_chart_names(operator, bare_app):

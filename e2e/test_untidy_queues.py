@@ -47,6 +47,9 @@ def test_a_job_that_begins_as_its_pod_is_removed_finishes(app):
 
     app.finish()
     assert len({note["by"] for note in app.done()[before:]}) == 3
+    assert sum(WORKER in event for event in app.events("SuccessfulCreate")) == 3, (
+        "a replacement could be killed in a job"
+    )
 
 
 def test_an_entry_of_a_dead_consumer_is_abandoned_and_wakes_one_pod(app):

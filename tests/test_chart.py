@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from queuescaler.kube.install.installation import Installation
+
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[1]
@@ -125,7 +127,8 @@ def test_the_admission_policy_binds_the_operators_account_and_can_be_left_out():
     account = pod_of(found["Deployment", "queuescaler"])["serviceAccountName"]
     assert found[policy]["spec"]["matchConditions"][0]["expression"].endswith(f"'system:serviceaccount:ops:{account}'")
     assert found[binding]["spec"] == {"policyName": policy[1], "validationActions": ["Deny"]}
-    assert found.keys() - objects("admissionPolicy.enabled=false").keys() == {policy, binding}
+    for_leaving = {(kind, Installation("ops", "queuescaler").leaving_policy) for kind, _ in (policy, binding)}
+    assert found.keys() - objects("admissionPolicy.enabled=false").keys() == {policy, binding, *for_leaving}
 
 
 def test_with_cert_manager_the_operator_only_reads_the_secret():

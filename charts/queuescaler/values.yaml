@@ -29,7 +29,7 @@ watchNamespaces: []
 scalableResources: []
 
 admissionPolicy:
-  # A ValidatingAdmissionPolicy that lets the operator change nothing on a pod but its deletion cost.
+  # Policies that confine the operator's patches to pods, and hold a pod until it is evicted. Without them, it evicts none.
   enabled: true
 
 # @schema {"minimum": 1}

@@ -90,7 +90,7 @@ async def test_a_new_loop_keeps_what_still_holds(tmp_path, monkeypatch, spec, an
     put(1, SPEC, {})
     async with connect() as api:
         controller = Controller(
-            OperatorContext(api, cache, lambda: MetricsApi(True), lambda: False, lambda report: None), most=1
+            OperatorContext(api, cache, lambda: MetricsApi(True), lambda: False, lambda report: None, ""), most=1
         )
         running = asyncio.create_task(controller.run())
         await asyncio.sleep(0)
@@ -141,7 +141,7 @@ async def test_celerys_ages_outlive_an_edit(tmp_path, monkeypatch, spec, annotat
     cache = new_cache()
     put(1, {}, {})
     async with connect() as api:
-        context = OperatorContext(api, cache, lambda: MetricsApi(True), lambda: False, lambda report: None)
+        context = OperatorContext(api, cache, lambda: MetricsApi(True), lambda: False, lambda report: None, "")
         running = asyncio.create_task(Controller(context, most=1).run())
         await asyncio.sleep(0)
         put(2, spec, annotations)

@@ -28,6 +28,7 @@ CALLS = {
     ("get", "discovery"),
     ("get", "configmaps"),
     ("get", "clusterroles"),
+    ("get", "validatingadmissionpolicybindings"),
 }
 # With these failing from the start, the operator has never heard of the QueueScaler, so it can't write to it.
 UNKNOWABLE = {("list", "queuescalers")}

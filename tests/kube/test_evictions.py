@@ -5,12 +5,13 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from queuescaler.kube.reconcile.pods import DELETION_COST, LEAVING, LOWEST_COST
 from queuescaler.resource.spec import parse_spec
 from queuescaler.runtime.finishing import Finishing
 from queuescaler.runtime.loop import Report
 from queuescaler.scaling.decision import Decision, Estimates, Reason, RunningJobs
 from queuescaler.scaling.sample import Fleet, Pod, Reading, Sample
-from tests.support.operator_rig import HPA, OWNER, Rig
+from tests.support.operator_rig import HPA, OWNER, POLICY, SCALER, Rig
 from tests.support.virtual_time import virtual, within
 
 TIME = 900  # seconds
@@ -19,7 +20,9 @@ TIME = 900  # seconds
 async def shrinks(rig, to=1):
     await rig.settle()
     rig.edit(minReplicas=to, scaleDown={"delay": "0s"})
-    return await within(90, lambda: rig.replicas == to)
+    shrunk = await within(90, lambda: rig.replicas == to)
+    await asyncio.sleep(0.5)  # the evictions follow the count
+    return shrunk
 
 
 def hpa_may_shrink(rig):
@@ -33,6 +36,94 @@ async def test_idle_pods_are_evicted_with_time_to_spare_and_the_hpa_is_kept_from
 
         assert (rig.evicted, hpa_may_shrink(rig)) == ({1: TIME, 2: TIME, 3: TIME}, False)
         assert not rig.events("ScaledByHand")
+
+
+def controller_sees(rig, generation):
+    rig.server.patch(rig.target, {"metadata": {"generation": 2}, "status": {"observedGeneration": generation}})
+
+
+@virtual
+async def test_no_pod_is_evicted_until_the_controller_has_seen_the_count_so_none_is_replaced():
+    rig, marked_by_then = Rig(), {}
+
+    def note_the_marks(path, found):
+        if path == rig.target:
+            marked_by_then.setdefault(found["spec"]["replicas"], rig.marked)
+        return found
+
+    rig.server.mutate = note_the_marks
+    controller_sees(rig, 1)
+    async with rig.running():
+        assert await shrinks(rig)
+        await asyncio.sleep(60)
+        assert (marked_by_then[1], rig.marked, rig.evicted) == ({1, 2, 3}, {1, 2, 3}, {})
+
+        controller_sees(rig, 2)
+        assert await within(5, lambda: rig.evicted == {1: TIME, 2: TIME, 3: TIME})
+
+
+@virtual
+async def test_a_new_leader_evicts_the_pods_that_the_last_one_had_lowered_the_count_for():
+    rig = Rig()
+    controller_sees(rig, 1)
+    async with rig.running():
+        assert await shrinks(rig)
+        await asyncio.sleep(10)
+    controller_sees(rig, 2)
+    rig.in_a_job = False
+    assert rig.evicted == {}
+
+    async with rig.running():
+        assert await within(60, lambda: list(rig.evicted) == [1, 2, 3])
+        assert min(rig.evicted.values()) >= TIME
+
+
+@pytest.mark.parametrize("cost", ["", "7"])
+@virtual
+async def test_a_new_leader_unmarks_a_pod_that_is_to_stay_and_gives_it_back_its_cost(cost):
+    rig = Rig()
+    rig.in_a_job = False
+    rig.server.patch(rig.pod(2), {"metadata": {"annotations": {LEAVING: cost, DELETION_COST: LOWEST_COST}}})
+    async with rig.running():
+        assert await within(60, lambda: not rig.marked)
+
+    assert rig.server.objects[rig.pod(2)]["metadata"]["annotations"] == ({DELETION_COST: cost} if cost else {})
+    assert (rig.evicted, rig.replicas) == ({}, 4)
+
+
+@virtual
+async def test_a_queuescaler_that_is_deleted_half_way_leaves_no_pod_marked():
+    rig = Rig()
+    controller_sees(rig, 1)
+    async with rig.running():
+        assert await shrinks(rig)
+        rig.server.delete(SCALER)
+        await asyncio.sleep(1)
+        controller_sees(rig, 2)
+
+        assert await within(5, lambda: len(rig.evicted) == 3)
+
+
+@virtual
+async def test_where_a_budget_allows_only_one_eviction_the_count_makes_room_for_the_others_again():
+    rig = Rig()
+    rig.server.budget = 1
+    async with rig.running():
+        await shrinks(rig)
+        await asyncio.sleep(30)
+
+        assert (len(rig.evicted), rig.replicas, rig.marked) == (1, 3, set())
+        assert not rig.events("ScaledByHand")
+
+
+@virtual
+async def test_a_pod_that_is_not_ready_is_the_one_to_be_given_time_since_its_replicaset_will_choose_it():
+    rig = Rig()
+    rig.server.patch(rig.pod(0), {"status": {"conditions": []}})
+    async with rig.running():
+        assert await shrinks(rig, to=3)
+
+        assert await within(5, lambda: rig.evicted == {0: TIME})
 
 
 @virtual
@@ -77,6 +168,8 @@ def refusing(code):
     [
         pytest.param(refusing(429), "refused with 429", id="a disruption budget"),
         pytest.param(refusing(403), "refused with 403", id="no right"),
+        pytest.param(lambda rig: rig.server.delete(POLICY), "admissionPolicy", id="no policy"),
+        pytest.param(lambda rig: rig.server.faults.update({("patch", "pods"): 403}), "403", id="no mark"),
         pytest.param(owned_by(uid="2"), "rollout", id="a rollout"),
         pytest.param(owned_by(name="database-b2b4c", uid="2"), "not the target's own", id="someone else's pod"),
     ],
@@ -113,15 +206,12 @@ async def test_a_custom_kind_waits_and_says_why():
 
 
 @virtual
-async def test_while_the_count_cannot_be_lowered_no_more_pods_are_evicted():
+async def test_while_the_count_cannot_be_lowered_no_pod_is_evicted():
     async with Rig().running() as rig:
         rig.server.faults["patch", "deployments/scale"] = 500
         assert not await shrinks(rig, to=3)
-        (first,) = rig.evicted
-        del rig.server.objects[rig.pod(first)]["metadata"]["deletionTimestamp"]  # it stands for its replacement
-        await asyncio.sleep(60)
 
-        assert (rig.evicted, rig.condition("Scaling")[1]) == ({}, "ScaleRefused")
+        assert (rig.evicted, rig.marked, rig.condition("Scaling")[1]) == ({}, set(), "ScaleRefused")
 
 
 @virtual

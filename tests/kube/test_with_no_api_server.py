@@ -40,7 +40,12 @@ def shared_with_a_queuescaler(api, redis_port, on_report=lambda report: None):
     cache = new_cache()
     cache[QUEUESCALERS].put({"metadata": metadata, "spec": spec | {"interval": "1s"}, "status": {"desiredReplicas": 4}})
     return OperatorContext(
-        api, cache, metrics_api=lambda: MetricsApi(True), uninstalling=lambda: False, on_report=on_report
+        api,
+        cache,
+        metrics_api=lambda: MetricsApi(True),
+        uninstalling=lambda: False,
+        on_report=on_report,
+        leaving_policy="",
     )
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 from collections import Counter
 from copy import deepcopy
 from datetime import UTC, datetime, timedelta
@@ -31,6 +32,7 @@ class ApiStandIn:
         self.faults = {}  # an HTTP status or TIMEOUT, by (verb, resource), or by (verb, resource, namespace)
         self.calls = Counter()  # by (verb, resource)
         self.mutate = lambda path, found: found  # as a webhook does
+        self.budget = math.inf  # the evictions that a PodDisruptionBudget allows
         self._version = 0
         self._watchers = []
 
@@ -125,6 +127,11 @@ class ApiStandIn:
         if pod not in self.objects:
             return 404, {"message": "not found"}
         assert options["preconditions"] == {"uid": self.objects[pod]["metadata"]["uid"]}
+        if self.budget == 0:
+            return 429, {"message": "it would violate the disruption budget"}
+        if options.get("dryRun"):
+            return 201, {}
+        self.budget -= 1
         end = datetime.now(UTC) + timedelta(seconds=(grace := options["gracePeriodSeconds"]))
         self.patch(pod, {"metadata": {"deletionTimestamp": end.isoformat(), "deletionGracePeriodSeconds": grace}})
         return 201, {}

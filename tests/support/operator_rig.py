@@ -17,6 +17,7 @@ from queuescaler.kube.install import registration
 from queuescaler.kube.install.installation import Installation
 from queuescaler.kube.operator import Operator, Options
 from queuescaler.kube.plugin.evidence import gather
+from queuescaler.kube.reconcile.pods import LEAVING
 from queuescaler.resource.spec import PAUSE_ANNOTATION, parse_spec
 from queuescaler.runtime.reporting import Key
 from queuescaler.scaling.sample import Held, Reading
@@ -29,6 +30,7 @@ KEY = Key("shop", "emails")
 INSTALLATION = Installation("ops", "queuescaler")
 SCALER = kinds.QUEUESCALERS.path(*KEY)
 HPA = kinds.HPAS.path("shop", "queuescaler-emails")
+POLICY = kinds.POLICY_BINDINGS.path(name=INSTALLATION.leaving_policy)
 ROLLOUTS = kinds.Resource("argoproj.io/v1alpha1", "rollouts")
 OWNER = {"kind": "ReplicaSet", "name": "worker-b2b4c", "uid": "1", "controller": True}
 
@@ -46,6 +48,7 @@ class Rig:
         put(kinds.SECRETS.path("ops", INSTALLATION.tls_secret), {})
         put(kinds.SECRETS.path("shop", "redis"), {"data": {"password": base64.b64encode(b"x").decode()}})
         put(kinds.CLUSTERROLES.path(name=INSTALLATION.cluster_role), {"apiVersion": "v1", "kind": "ClusterRole"})
+        put(POLICY, {})
         put("/apis/argoproj.io/v1alpha1", {"resources": [{"kind": "Rollout", "name": "rollouts"}]})
         status = {"replicas": 4, "readyReplicas": 4, "selector": "app=worker"}
         template = {"spec": {"terminationGracePeriodSeconds": 30}}
@@ -120,6 +123,12 @@ class Rig:
         """The seconds that each pod was given, by its number."""
         pods = {number: self.server.objects.get(self.pod(number), {}).get("metadata", {}) for number in range(4)}
         return {number: pod["deletionGracePeriodSeconds"] for number, pod in pods.items() if "deletionTimestamp" in pod}
+
+    @property
+    def marked(self):
+        """The numbers of the pods that their controller may not delete."""
+        pods = {number: self.server.objects[self.pod(number)]["metadata"] for number in range(4)}
+        return {number for number, pod in pods.items() if LEAVING in pod.get("annotations", ())} - set(self.evicted)
 
     @property
     def replicas(self):

@@ -50,6 +50,7 @@ class Operator:
             metrics_api=lambda: self._registration.metrics_api,
             uninstalling=lambda: leadership.uninstalling,
             on_report=on_report,
+            leaving_policy=options.installation.leaving_policy,
             on_error=self._count_error,
         )
         self._controller = Controller(self.context, options.max_queuescalers)

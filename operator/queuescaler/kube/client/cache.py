@@ -167,10 +167,13 @@ def _scaled_object(found: Mapping[str, Any]) -> Object:
 
 def _workload(found: Mapping[str, Any]) -> Object:
     status = found.get("status", {})
-    slim: Object = {"spec": _pick(found["spec"], "replicas"), "status": _pick(status, "replicas", "readyReplicas")}
+    counts = _pick(status, "replicas", "readyReplicas", "observedGeneration")
+    slim: Object = {"spec": _pick(found["spec"], "replicas"), "status": counts}
     slim["grace"] = found["spec"].get("template", {}).get("spec", {}).get("terminationGracePeriodSeconds", math.inf)
     slim["firstOrdinal"] = found["spec"].get("ordinals", {}).get("start", 0)
-    if bad := [each for each in status.get("conditions", ()) if (each["type"], each["status"]) in BAD_CONDITIONS]:
+    # A deletion fails for a moment whenever we are about to evict a pod.
+    conditions = (each for each in status.get("conditions", ()) if each.get("reason") != "FailedDelete")
+    if bad := [each for each in conditions if (each["type"], each["status"]) in BAD_CONDITIONS]:
         slim["status"]["conditions"] = bad
     return slim
 

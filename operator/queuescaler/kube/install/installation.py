@@ -25,6 +25,10 @@ class Installation:
     def cluster_role(self) -> str:
         return f"{self.namespace}:{self.name}"
 
+    @property
+    def leaving_policy(self) -> str:
+        return f"leaving.{self.name}.{self.namespace}"
+
     async def owner(self, api: Api) -> Object:
         """A reference to the chart's ClusterRole, so that uninstalling removes what we make."""
         role = await api.get(CLUSTERROLES.path(name=self.cluster_role))

@@ -1,30 +1,40 @@
 """Removes pods by eviction, which can carry a longer grace period than the pod's own. A scale-down can't.
 
+A pod that is evicted before the count is lowered gets a replacement, which may start, take a job and be killed in it.
+So the count is lowered first, while the chart's admission policy keeps the controller from deleting the pods that we
+have marked as leaving. Once the controller has seen the count, they are evicted.
+
 The period can't be taken back: the kubelet ignores a second, shorter one (kubernetes/kubernetes#83916).
 """
 
 import asyncio
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from itertools import takewhile
 
 from queuescaler.kube.client.api import Api, ApiError
-from queuescaler.kube.client.resources import PODS
+from queuescaler.kube.client.resources import PODS, POLICY_BINDINGS
 from queuescaler.kube.reconcile.target import Scale, Target
+from queuescaler.scaling.estimate.jobs import MAX_FIRST_JOB_SECONDS
 from queuescaler.scaling.sample import Pod
 
-AT_ONCE = 10  # so that the count is lowered soon, since each is replaced until then
+AT_ONCE = 10
 RETRY_AFTER = 30.0  # seconds
 MIN_AGE = 20.0  # seconds of running. SIGTERM is lost on a first process that has no handler yet
 STUCK_AFTER = 120.0  # seconds of starting
+CONTROLLER_PATIENCE = 3.0  # seconds for it to see the count. After that, a later turn goes on
+UNMARK_AFTER = 15.0  # seconds, since whoever marked a pod may have a lower count on its way
 KINDS = "Deployment", "StatefulSet", "ReplicaSet"
 
 
 class Evictions:
-    def __init__(self, api: Api, target: Target) -> None:
-        self._api, self._target = api, target
+    def __init__(self, api: Api, target: Target, policy: str, write: Callable[[int], Awaitable[None]]) -> None:
+        """`write` sets the target's count."""
+        self._api, self._target, self._policy, self._write = api, target, policy, write
+        self._in_order = target.reference.kind == "StatefulSet"
         self._refusal, self._refused_at = "", -math.inf
+        self._staying_since: float | None = None  # of marked pods that the count has room for
 
     @property
     def obstacle(self) -> str | None:
@@ -36,36 +46,90 @@ class Evictions:
     def suspend(self, why: str) -> None:
         self._refusal, self._refused_at = why.rstrip("."), time.monotonic()
 
-    async def shrink(self, scale: Scale, desired: int, holders: Mapping[str | None, float], grace: float) -> int:
-        """Evicts towards `desired`, and returns the count to write at once.
-
-        That count removes the replacements, and any pod that has no node or is stuck, since those go first.
-        """
+    async def shrink(self, scale: Scale, desired: int, holders: Mapping[str | None, float], grace: float) -> None:
+        """One step towards `desired`. Raises only if the count can't be written."""
         pods = self._target.pods
         await self._target.list_pods()
         staying = [pod for pod in pods.pods if not pod.terminating]
-        if pods.failure or not self._are_all_its_own(staying, scale):
+        owners = {self._owner(pod, scale) for pod in staying}
+        if pods.failure or None in owners or len(owners) > 1:
             self.suspend(pods.failure or "a rollout is under way, or some pods are not the target's own")
-        if self.obstacle or len(staying) > scale.replicas:  # the last scale-down is still being carried out
-            return scale.replicas
-        if any(self._may_be_starting(pod) for pod in staying):
-            return scale.replicas
-        if self._target.reference.kind == "StatefulSet":
-            return await self._shrink_in_order(staying, scale, desired, grace)
-        started = [pod for pod in staying if pods.details[pod.name].running_for is not None]
-        idle_first = sorted(
-            started, key=lambda pod: (holders.get(pod.name, -1), pod.ready, not self._is_old_enough(pod))
-        )
-        leaving = list(filter(self._is_old_enough, idle_first[: max(0, min(AT_ONCE, len(started) - desired))]))
-        return max(desired, len(started) - sum(await self._evict_all(leaving, grace)))
+        under_way = pods.leaving or len(staying) > scale.replicas
+        if self.obstacle or under_way or any(map(self._may_be_starting, staying)):
+            return
+        leaving, count = self._choose(staying, scale, desired, holders)
+        if count < scale.replicas:  # shielded, since no later turn comes if the QueueScaler is deleted meanwhile
+            await asyncio.shield(self._remove(leaving, count, grace))
 
-    async def _shrink_in_order(self, staying: list[Pod], scale: Scale, desired: int, grace: float) -> int:
-        details, lowest = self._target.pods.details, max(desired, scale.replicas - AT_ONCE)
-        places = {pod: int(pod.name.rpartition("-")[2]) - scale.first_ordinal for pod in reversed(staying)}
-        beyond = [pod for pod in places if places[pod] >= lowest and details[pod.name].running_for is not None]
-        leaving = list(takewhile(self._is_old_enough, beyond))
-        gone = {pod for pod, done in zip(leaving, await self._evict_all(leaving, grace), strict=True) if done}
-        return max((places[pod] + 1 for pod in beyond if pod not in gone), default=lowest)
+    async def finish(self, grace: float | None) -> None:
+        """Evicts the marked pods that the count has no room for, and unmarks the rest. A past leader's too."""
+        if grace and self._target.listed_at == -math.inf:
+            await self._target.list_pods()
+        if not self._target.pods.leaving or not (scale := await self._target.read()) or not scale.observed:
+            return
+        await self._target.list_pods()
+        staying = [pod for pod in self._target.pods.pods if not pod.terminating]
+        marked = [pod for pod in staying[::-1] if pod.name in self._target.pods.leaving and self._owner(pod, scale)]
+        if self._in_order:
+            surplus = [pod for pod in marked if _place(pod, scale) >= scale.replicas]
+        else:
+            surplus = marked[: max(0, len(staying) - scale.replicas)]
+        self._staying_since = None if surplus or not marked else self._staying_since or time.monotonic()
+        try:
+            await self._evict_or_keep(surplus, scale, grace or MAX_FIRST_JOB_SECONDS)
+            if self._staying_since and time.monotonic() - self._staying_since >= UNMARK_AFTER:
+                self._staying_since = None
+                await asyncio.gather(*(self._target.pods.unmark_leaving(pod.name) for pod in marked))
+        except ApiError as error:
+            self.suspend(str(error))
+
+    def _choose(
+        self, staying: list[Pod], scale: Scale, desired: int, holders: Mapping[str | None, float]
+    ) -> tuple[list[Pod], int]:
+        """The pods that the controller will want to delete, and the count. Those that don't run need no time."""
+        started = [pod for pod in staying if self._target.pods.details[pod.name].running_for is not None]
+        if self._in_order:
+            lowest = max(desired, scale.replicas - AT_ONCE)
+            beyond = [pod for pod in started[::-1] if _place(pod, scale) >= lowest]
+            leaving = list(takewhile(self._is_old_enough, beyond))
+            return leaving, max((_place(pod, scale) + 1 for pod in beyond[len(leaving) :]), default=lowest)
+        # To a ReplicaSet, a pod that is not ready goes first whatever its deletion cost.
+        started.sort(key=lambda pod: (pod.ready, holders.get(pod.name, -1), not self._is_old_enough(pod)))
+        leaving = list(takewhile(self._is_old_enough, started[: max(0, min(AT_ONCE, len(started) - desired))]))
+        return leaving, max(desired, len(started) - len(leaving))
+
+    async def _remove(self, leaving: list[Pod], count: int, grace: float) -> None:
+        try:
+            if leaving:
+                if not await self._api.find(POLICY_BINDINGS.path(name=self._policy)):
+                    raise ApiError("the chart's admissionPolicy is not installed")
+                await self._evict(leaving[0].name, grace, dryRun=["All"])
+                await asyncio.gather(*(self._target.pods.mark_leaving(pod.name) for pod in leaving))
+        except ApiError as error:
+            self.suspend(str(error))
+            return
+        self._staying_since = None
+        await self._write(count)
+        if leaving:
+            await self._target.wait_until_observed(CONTROLLER_PATIENCE)
+            await self.finish(grace)
+
+    async def _evict_or_keep(self, pods: list[Pod], scale: Scale, grace: float) -> None:
+        """A disruption budget may allow only some. The count then makes room for the others again."""
+        for gone, pod in enumerate(pods):
+            try:
+                await self._evict(pod.name, grace)
+            except ApiError as error:
+                if not error.not_found:
+                    await self._write(_place(pod, scale) + 1 if self._in_order else scale.replicas + len(pods) - gone)
+                    raise
+            self._target.pods.note_eviction(pod.name)
+
+    async def _evict(self, name: str, grace: float, **more: list[str]) -> None:
+        uid = self._target.pods.details[name].uid
+        options = {"gracePeriodSeconds": math.ceil(grace), "preconditions": {"uid": uid}, **more}
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}, "deleteOptions": options}
+        await self._api.create(PODS.path(self._target.key.namespace, name, "eviction"), eviction)
 
     def _may_be_starting(self, pod: Pod) -> bool:
         """A status lags, so it may be in a job already. Any lower count could take it, with its own grace period."""
@@ -75,29 +139,14 @@ class Evictions:
     def _is_old_enough(self, pod: Pod) -> bool:
         return (self._target.pods.details[pod.name].running_for or 0) >= MIN_AGE
 
-    async def _evict_all(self, pods: list[Pod], grace: float) -> list[bool]:
-        """A disruption budget may well allow only some at a time."""
-        refusals = await asyncio.gather(*(self._evict(pod.name, grace) for pod in pods))
-        if refusals and all(refusals):
-            self.suspend(refusals[0])
-        return [not refusal for refusal in refusals]
+    def _owner(self, pod: Pod, scale: Scale) -> str | None:
+        """None if the target's selector only happens to match. A ReplicaSet's name is its Deployment's, with a hash."""
+        _, owner, template, *_ = self._target.pods.details[pod.name]
+        is_deployment = self._target.reference.kind == "Deployment"
+        by_name = is_deployment and owner.get("name") == f"{self._target.key.name}-{template}"
+        return owner["uid"] if by_name or owner.get("uid") == scale.uid else None
 
-    async def _evict(self, name: str, grace: float) -> str:
-        """Returns why not."""
-        pods = self._target.pods
-        options = {"gracePeriodSeconds": math.ceil(grace), "preconditions": {"uid": pods.details[name].uid}}
-        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}, "deleteOptions": options}
-        try:
-            await self._api.create(PODS.path(self._target.key.namespace, name, "eviction"), eviction)
-        except ApiError as error:  # one that has gone may have a replacement at work, so it does not count either
-            return str(error)
-        pods.note_eviction(name)
-        return ""
 
-    def _are_all_its_own(self, pods: list[Pod], scale: Scale) -> bool:
-        """A selector may match anyone's pods. A ReplicaSet's name is its Deployment's, with the template's hash."""
-        owners, is_deployment = set(), self._target.reference.kind == "Deployment"
-        for _, owner, template, *_ in (self._target.pods.details[pod.name] for pod in pods):
-            by_name = is_deployment and owner.get("name") == f"{self._target.key.name}-{template}"
-            owners.add(owner["uid"] if by_name or owner.get("uid") == scale.uid else None)
-        return None not in owners and len(owners) <= 1
+def _place(pod: Pod, scale: Scale) -> int:
+    """In a StatefulSet, from 0."""
+    return int(pod.name.rpartition("-")[2]) - scale.first_ordinal

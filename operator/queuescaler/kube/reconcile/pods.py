@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import datetime
 from typing import NamedTuple
 
@@ -12,7 +12,8 @@ from queuescaler.kube.reconcile import obstacles
 from queuescaler.scaling.sample import Pod, Removal
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
-BUSY_COST = "1000"
+BUSY_COST, LOWEST_COST = "1000", str(-(2**31))
+LEAVING = "queuescaler.io/leaving"  # its value is the deletion cost that the pod had before
 RETRY_MARKING_AFTER = 60.0  # seconds
 
 
@@ -25,6 +26,7 @@ class Details(NamedTuple):
     running_for: float | None  # seconds; None if no container runs
     starting_for: float | None  # seconds since it was made, if it has a node and no container is known to run
     own_grace_ends: float  # Unix time, if it was given longer
+    cost: str
 
 
 class Pods:
@@ -62,6 +64,7 @@ class Pods:
         self._removal = Removal.UNKNOWN
         self._earliest_start: float | None = None
         self._marked_busy: set[str] = set()
+        self.leaving: dict[str, str] = {}  # those that are marked so and not yet evicted, with their costs before
 
     async def refresh(self, selector: str | None) -> None:
         found, listed_at = [], time.time()
@@ -78,8 +81,12 @@ class Pods:
         self._removal = _removal(found)
         self._earliest_start = min([listed_at, *(start for pod in found for start in _container_starts(pod))])
         self._marked_busy = {pod["metadata"]["name"] for pod in found if _has_our_cost(pod)}
+        staying = (pod["metadata"] for pod in found if "deletionTimestamp" not in pod["metadata"])
+        marks = ((metadata["name"], metadata.get("annotations", {}).get(LEAVING)) for metadata in staying)
+        self.leaving = {name: cost for name, cost in marks if cost is not None}
 
     def note_eviction(self, name: str) -> None:
+        self.leaving.pop(name, None)
         self._pods = tuple(
             pod._replace(ready=False, terminating=True) if pod.name == name else pod for pod in self._pods
         )
@@ -93,18 +100,35 @@ class Pods:
 
     async def mark(self, busy: Collection[str]) -> None:
         """Makes the ReplicaSet remove the others first."""
-        for name in self._marked_busy.symmetric_difference(busy):
-            patch = {"metadata": {"annotations": {DELETION_COST: BUSY_COST if name in busy else None}}}
-            try:
-                await self._api.merge(PODS.path(self._namespace, name), patch)
-            except ApiError as error:
-                if not error.not_found:
-                    self._refused_at = time.monotonic()
-                    raise
+        for name in self._marked_busy.symmetric_difference(busy).difference(self.leaving):
+            await self._annotate(name, {DELETION_COST: BUSY_COST if name in busy else None})
             self._marked_busy ^= {name}
+
+    async def mark_leaving(self, name: str) -> None:
+        """Makes the ReplicaSet choose this pod, and the admission policy refuse to let it be deleted."""
+        cost = self.leaving[name] = self.details[name].cost  # first, since a patch that times out may yet land
+        await self._annotate(name, {LEAVING: cost, DELETION_COST: LOWEST_COST})
+
+    async def unmark_leaving(self, name: str) -> None:
+        await self._annotate(name, {LEAVING: None, DELETION_COST: self.leaving[name] or None})
+        self.leaving.pop(name, None)
+
+    async def _annotate(self, name: str, annotations: Mapping[str, str | None]) -> None:
+        try:
+            await self._api.merge(PODS.path(self._namespace, name), {"metadata": {"annotations": annotations}})
+        except ApiError as error:
+            if not error.not_found:
+                self._refused_at = time.monotonic()
+                raise
+
+
+def _cost(pod: Object) -> str:
+    return str(pod["metadata"].get("annotations", {}).get(DELETION_COST, ""))
 
 
 def _has_our_cost(pod: Object) -> bool:
+    if _cost(pod) != BUSY_COST:  # we may have put a user's own back
+        return False
     ours = (each for each in pod["metadata"].get("managedFields", ()) if each["manager"] == MANAGER)
     return any(f"f:{DELETION_COST}" in each["fieldsV1"].get("f:metadata", {}).get("f:annotations", ()) for each in ours)
 
@@ -125,7 +149,8 @@ def _details(pod: Object, now: float) -> Details:
     template = metadata.get("labels", {}).get("pod-template-hash")
     made = datetime.fromisoformat(metadata["creationTimestamp"]).timestamp()
     starting_for = now - made if pod["spec"].get("nodeName") and not starts else None
-    return Details(metadata["uid"], owner, template, now - max(starts) if starts else None, starting_for, ends)
+    running_for = now - max(starts) if starts else None
+    return Details(metadata["uid"], owner, template, running_for, starting_for, ends, _cost(pod))
 
 
 def _container_starts(pod: Object) -> list[float]:
@@ -138,11 +163,9 @@ def _removal(pods: list[Object]) -> Removal:
 
     A cost that the user has set stays, and then theirs is the order.
     """
-    staying = (pod["metadata"] for pod in pods if "deletionTimestamp" not in pod["metadata"])
-    owners = {(owner["kind"], owner["uid"]) for metadata in staying for owner in metadata.get("ownerReferences", ())}
+    staying = [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
+    owners = {(owner["kind"], owner["uid"]) for pod in staying for owner in pod["metadata"].get("ownerReferences", ())}
     kind = owners.pop()[0] if len(owners) == 1 else ""
-    if kind == "ReplicaSet" and any(
-        DELETION_COST in pod["metadata"].get("annotations", {}) and not _has_our_cost(pod) for pod in pods
-    ):
+    if kind == "ReplicaSet" and any(_cost(pod) and not _has_our_cost(pod) for pod in staying):
         return Removal.UNKNOWN
     return {"ReplicaSet": Removal.IDLE_FIRST, "StatefulSet": Removal.LAST_FIRST}.get(kind, Removal.UNKNOWN)

@@ -1,5 +1,6 @@
 """Reads and writes the replica count of anything that has /scale."""
 
+import asyncio
 import math
 import time
 from typing import NamedTuple
@@ -28,6 +29,7 @@ class Scale(NamedTuple):
     obstacle: str | None = None
     grace: float = math.inf  # of its pods
     first_ordinal: int = 0
+    observed: bool = True  # its controller has seen this count
 
 
 class Target:
@@ -85,10 +87,18 @@ class Target:
         written = await self._api.merge(self._resource.path(*self.key, "scale"), {"spec": {"replicas": replicas}})
         # The next turn may come before the watch event or the next poll.
         if self._store is not None and (held := self._store.get(self.key)):
-            metadata = held["metadata"] | {"resourceVersion": written["metadata"]["resourceVersion"]}
+            if held["spec"]["replicas"] == replicas:
+                return
+            version, generation = written["metadata"]["resourceVersion"], held["metadata"]["generation"] + 1
+            metadata = held["metadata"] | {"resourceVersion": version, "generation": generation}
             self._store.put(held | {"metadata": metadata, "spec": {"replicas": replicas}})
         elif self._polled:
             self._polled = _scale(written, self._polled.ready)
+
+    async def wait_until_observed(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while (scale := await self.read()) and not scale.observed and time.monotonic() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(0.1)
 
     async def _poll(self) -> None:
         try:
@@ -123,4 +133,5 @@ def _scale(found: Object, ready: int) -> Scale:
     replicas, existing = (found.get(part, {}).get("replicas", 0) for part in ("spec", "status"))
     obstacle = obstacles.of_workload(found.get("status", {}))
     watched = found.get("former"), obstacle, found.get("grace", math.inf), found.get("firstOrdinal", 0)
-    return Scale(metadata["uid"], metadata["resourceVersion"], replicas, existing, ready, *watched)
+    observed = found.get("status", {}).get("observedGeneration", math.inf) >= metadata.get("generation", 0)
+    return Scale(metadata["uid"], metadata["resourceVersion"], replicas, existing, ready, *watched, observed)

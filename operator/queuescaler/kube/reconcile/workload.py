@@ -46,6 +46,7 @@ class OperatorContext:
     metrics_api: Callable[[], MetricsApi]
     uninstalling: Callable[[], bool]
     on_report: Callable[[Report], None]
+    leaving_policy: str  # the name of the admission policy that holds the pods which we are about to evict
     on_error: Callable[[], None] = lambda: None
     latest: dict[Key, Latest] = field(default_factory=dict)
     limiter: WriteLimiter = field(default_factory=WriteLimiter)
@@ -91,7 +92,8 @@ class ClusterWorkload:
     def __init__(self, context: OperatorContext, scaler: QueueScaler, pod_names: PodNames) -> None:
         self._context, self._scaler, self._pod_names = context, scaler, pod_names
         self._target = Target(context.api, context.cache, scaler.key.namespace, scaler.spec.scale_target_ref)
-        self._evictions, self._finishing = Evictions(context.api, self._target), Finishing(lag=2 * POLL)
+        self._evictions = Evictions(context.api, self._target, context.leaving_policy, self._write_count)
+        self._finishing = Finishing(lag=2 * POLL)
         self._hpa = Hpa(context.api, context.cache[HPAS], scaler)
         self._status = StatusWriter(context.api, context.cache[QUEUESCALERS], context.limiter, scaler)
         self._events = Events(context.api, scaler, self._status.written)
@@ -139,6 +141,7 @@ class ClusterWorkload:
                 report = _held_after(steps[0], report, observed)
             observed = self._observed(report)
         self._failures.keep_only(done)
+        await self._evictions.finish(None if self._hands_off else report.decision.jobs.grace)
         self._hpa_is_loose = Step.WRITE_HPA in self._failures and observed.hpa.exists
         if done[-1] is not Step.WRITE_STATUS and Step.WRITE_STATUS not in self._failures:
             # Again, since the status must say whether the later steps worked.
@@ -193,14 +196,17 @@ class ClusterWorkload:
     async def _write_scale(self, report: Report) -> None:
         replicas, scale, (holders, grace) = report.decision.replicas, self._scale, report.decision.jobs
         if scale and grace and replicas < scale.replicas and _evicts(report):
-            if Step.WRITE_SCALE in self._failures:  # or each turn would evict pods only to have them replaced
+            if Step.WRITE_SCALE in self._failures:  # or each turn would mark pods only to unmark them
                 await self._target.write(scale.replicas)
-            replicas = await self._evictions.shrink(scale, replicas, holders, grace)
-            self._manual_scale.expect(replicas, report.sample.time)
+            await self._evictions.shrink(scale, replicas, holders, grace)
             if obstacle := self._evictions.obstacle:
                 await self._events.warn("EvictionRefused", f"No pod goes while it may be in a job: {obstacle}.")
-        if scale and replicas != scale.replicas:
+        elif scale and replicas != scale.replicas:
             await self._target.write(replicas)
+
+    async def _write_count(self, replicas: int) -> None:
+        self._manual_scale.expect(replicas, time.monotonic())
+        await self._target.write(replicas)
 
     async def _write_status(self, report: Report, observed: Observed) -> None:
         verdict, before, now = scaling_verdict(observed), self._status.written, datetime.now(UTC)
