@@ -21,6 +21,7 @@ CHOICES = {
     "slots": [1, 3],
     "prefetch": [1, 5, math.inf],
     "batch": [1, 4],
+    "pod_rate_limit": [0.5, math.inf],
     "noack": [False, True],
     "grace": [0, 2, math.inf],
     "removal": list(Removal),

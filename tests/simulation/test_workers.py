@@ -20,6 +20,10 @@ def test_a_read_with_no_count_takes_everything_and_the_buffer_is_a_wait():
     assert world.ledger.waits == [0, 1, 2, 3]
 
 
+def test_each_pod_has_its_own_rate_limit():
+    assert after(100, 2, 6, prefetch=3, pod_rate_limit=0.25).ledger.waits == [0, 0, 4, 4, 8, 8]
+
+
 def test_a_batch_pays_its_overhead_once():
     world = after(100, 1, 12, batch=5, batch_overhead=3, job=0.2)
 

@@ -36,6 +36,7 @@ class Behaviour:
     slots: int = 1  # jobs that a pod runs at once
     prefetch: float = 1  # COUNT. A pod reads again once it has begun all that it holds; math.inf is no COUNT
     batch: int = 1  # the most messages in one job
+    pod_rate_limit: float = math.inf  # jobs that a pod begins in a second, as with Celery's rate_limit
     noack: bool = False
     consumer_names: ConsumerNames = ConsumerNames.POD
     renew_every: float | None = None  # a pod resets the idle time of what it holds, as XCLAIM does

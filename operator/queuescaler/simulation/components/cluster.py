@@ -103,6 +103,7 @@ class Cluster:
         self.terminating.append(pod)
         if pod in self._unstarted:
             self._unstarted.remove(pod)
+        self._consumers.resume(pod)
         if pod.jobs:
             self._timers.at(self._timers.now + (grace or self._behaviour.grace), partial(self._end_grace, pod))
         else:

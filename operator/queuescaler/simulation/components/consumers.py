@@ -35,9 +35,9 @@ class Consumers:
 
     def resume(self, pod: Pod) -> None:
         """Fills the pod's free slots from its buffer, and reads if one is left."""
-        while pod.buffer and len(pod.jobs) < self._behaviour.slots:
+        while pod.buffer and len(pod.jobs) < self._behaviour.slots and self._take_turn(pod):
             self._begin(pod)
-        if not pod.blocked and self._can_read(pod):
+        if not pod.blocked and not pod.buffer and self._can_read(pod):
             pod.blocked = True
             self._blocked.append(pod)
 
@@ -74,6 +74,17 @@ class Consumers:
         pod.buffer.clear()
         self._downstream.drop_killed()
         return len(in_progress)
+
+    def _take_turn(self, pod: Pod) -> bool:
+        """A pod that is stopping has no limit, since it is deleted as soon as it has no job."""
+        limit, now = self._behaviour.pod_rate_limit, self._timers.now
+        if limit == math.inf or pod.terminating:
+            return True
+        if now < pod.next_turn:
+            return False
+        pod.next_turn = now + 1 / limit
+        self._timers.at(pod.next_turn, partial(self.resume, pod))
+        return True
 
     def _can_read(self, pod: Pod) -> bool:
         return len(pod.jobs) < self._behaviour.slots and not pod.terminating and pod.reads_at <= self._timers.now

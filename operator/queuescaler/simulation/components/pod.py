@@ -14,6 +14,7 @@ class Pod:
     created_at: float
     ready_at: float = math.inf
     reads_at: float = math.inf
+    next_turn: float = -math.inf  # under its own rate limit
     terminating: bool = False
     blocked: bool = False  # in a read that waits for a message
     buffer: deque[Entry] = field(default_factory=deque)  # read, and not yet begun
