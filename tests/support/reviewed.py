@@ -1,14 +1,16 @@
 """A simulated workload with its spec and its status, as the operator keeps them and `report` reads them."""
 
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
+from queuescaler.queues.celery.heartbeats import MARGIN
 from queuescaler.resource.spec import parse_spec
 from queuescaler.resource.status import Status
 from queuescaler.runtime.hindsight import with_hindsight
 from queuescaler.runtime.loop import Report, settings_for
 from queuescaler.runtime.reporting import Latest, Verdict, learned_from, status_of
 from queuescaler.runtime.review import advice_for
-from queuescaler.scaling.sample import Sample
+from queuescaler.scaling.sample import Begun, Held, Remark, Sample
 from queuescaler.scaling.state import State
 from tests.support.api_stand_in import merged
 from tests.support.timeline import Timeline
@@ -76,3 +78,32 @@ class Reviewed(Timeline):
         waits = [*self.waits[first:], *(self.now - entry.arrived_at for entry in self.waiting)]
         late = sum(wait > self.spec.drain_time for wait in waits) / len(waits)
         return late, (self.cluster.pod_seconds - paid) / (self.now - since)
+
+
+class Celery(Reviewed):
+    """Its reader counts the tasks that workers have taken and not begun as waiting, and follows each task's wait."""
+
+    counted = 0
+
+    def reading(self):
+        reading, pods = super().reading(), self.pods + self.cluster.terminating
+        begun, self.counted = tuple(Begun(1, wait, wait) for wait in self.waits[self.counted :]), len(self.waits)
+        running = [entry for entry in self.stream.pending.values() if entry.begun]
+        claimed = [entry for entry in self.stream.pending.values() if not entry.begun]
+        holders = [pod for pod in pods if pod.buffer]
+        busy = any(len(pod.jobs) == self.behaviour.slots for pod in holders)
+        why = "TasksPrefetched" if busy else "TasksHeldBack" if holders else "TasksStranded"
+        idle = sum(pod.ready_at <= self.now and not pod.jobs and not pod.buffer for pod in self.pods)
+        return replace(
+            reading,
+            waiting=reading.waiting + len(claimed),
+            in_flight=len(running),
+            held=tuple(Held(each.consumer, self.now - each.delivered_at, 1) for each in running),
+            oldest_age=max([self.oldest_age, *(self.now - each.arrived_at for each in claimed)]) or None,
+            buffered=0,
+            buffered_age=None,
+            claimed=len(claimed),
+            begun=begun,
+            remarks=(Remark(why, ""),) * bool(claimed),
+            deaf=idle if (reading.oldest_age or 0) > MARGIN else 0,
+        )

@@ -54,14 +54,15 @@ NEXT_STEPS: dict[str, dict[str, str]] = {
     "KeepingUp": {
         Trouble.AT_MAX_REPLICAS: "Raise maxReplicas, or have producers slow down (docs/backpressure.md).",
         Trouble.SCALING_INEFFECTIVE: "Find what the workers wait for, such as a database. More pods won't help.",
-        Trouble.WORKERS_STALLED: "Read the workers' logs, and check that they use this queue and group.",
-        Trouble.JOBS_FAILING: "Read the workers' logs. More pods would only fail jobs sooner.",
+        Trouble.WORKERS_STALLED: "If the workers hold messages, mend what their logs show, and restart them. "
+        "If they hold none, have them read this queue and group.",
+        Trouble.JOBS_FAILING: "Mend the error in the workers' logs. More pods would only fail jobs sooner.",
         Trouble.NOT_CONSUMED: "Check that the workers' command names this queue. If it does, restart them.",
         Trouble.RATE_LIMITED: "Raise the queue's limiter or global concurrency, or drainTime. More pods won't help.",
         Trouble.PREFETCHING: "Have workers read only what they can begin (docs/workers.md). More pods won't help.",
         Trouble.NOT_ACKNOWLEDGING: "Have workers call XACK, or read with NOACK. Pending entries grow without end.",
         Trouble.PODS_NOT_READY: "Mend what the message names. kubectl describe on the pods and the workload says more.",
-        Trouble.MESSAGES_LOST: "Do as the message says, or raise MAXLEN, or shorten drainTime to stay under it.",
+        Trouble.MESSAGES_LOST: "If they were trimmed, raise the producers' MAXLEN above the largest backlog.",
         Trouble.BEHIND: "See kubectl queuescaler report, which names a change once the evidence shows a cause.",
     },
 }

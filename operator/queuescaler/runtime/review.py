@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from queuescaler.resource.durations import show
 from queuescaler.resource.spec import PAUSE_ANNOTATION, Spec
-from queuescaler.resource.status import LateEpisode, Status
+from queuescaler.resource.status import LateEpisode, PodPeriod, Status
 from queuescaler.runtime.advice import NEXT_STEPS
-from queuescaler.runtime.hindsight import WEEK, Delay, age, highest
+from queuescaler.runtime.hindsight import WEEK, Delay, age, highest, target_of
 from queuescaler.scaling.decision import Reason, Trouble, figure, several, whole_pods
 from queuescaler.scaling.report.totals import HOUR
 from queuescaler.scaling.settings import AIM
@@ -19,6 +19,7 @@ MARGIN = 1.15  # over what was needed, so that the next time like it does not ca
 STARTS = 1.75  # a drain time of so many starts leaves a new pod time to help
 UNSEEN_FIX_SECONDS = 24 * HOUR  # a change to the workers does not show in the spec, so its advice expires instead
 MIN_WATCHED_SECONDS = 120.0
+MIN_PROOF_SECONDS = 0.75 * HOUR  # measured in the last hour, whose oldest period has dropped out
 MIN_SPARE_PODS, MIN_SPARE_SHARE = 1.5, 0.2  # less is not worth anyone's time, and two pods may be there for safety
 
 _FAULTS = (
@@ -28,11 +29,12 @@ _FAULTS = (
     Trouble.NOT_CONSUMED,
     Trouble.MESSAGES_LOST,
 )
+_PREFETCH_LESS = "Set worker_prefetch_multiplier = 1, with task_acks_late"
 _IN_THE_WORKERS: dict[str, str] = {
     Trouble.PREFETCHING: "Messages wait behind others in the workers' buffers. Give XREADGROUP a COUNT of 1, "
     "or of a pod's free slots",
-    Delay.TASKS_PREFETCHED: "Tasks wait behind long ones in the workers' buffers. "
-    "Set worker_prefetch_multiplier = 1, with task_acks_late",
+    Delay.TASKS_PREFETCHED: f"Tasks wait behind long ones in the workers' buffers. {_PREFETCH_LESS}",
+    Delay.TASKS_STRANDED: f"Tasks wait in the buffers of workers that were killed or are stopping. {_PREFETCH_LESS}",
 }
 
 
@@ -41,12 +43,13 @@ class Advice(NamedTuple):
     message: str
     spec: Mapping[str, object] = {}  # the change as a merge patch, if it is one to the QueueScaler
     spare_pods: float = 0  # on average, if it is about waste
+    is_fault: bool = False  # something is broken now
 
 
 def advice_for(spec: Spec, status: Status, now: datetime) -> Advice | None:
     """What is broken comes first, then what made most messages late, and then what wastes most."""
     return (
-        for_a_fault(status)
+        _for_a_fault(spec, status)
         or next(_for_lateness(spec, status, now), None)
         or max(_for_waste(spec, status, now), key=lambda advice: advice.spare_pods, default=None)
     )
@@ -56,12 +59,21 @@ def broken_promises(status: Status, now: datetime) -> list[LateEpisode]:
     return [each for each in status.late_episodes or () if each.missed_target and age(each.until, now) < WEEK]
 
 
-def for_a_fault(status: Status) -> Advice | None:
+def _for_a_fault(spec: Spec, status: Status) -> Advice | None:
     for kind, steps in NEXT_STEPS.items():
         found = status.condition(kind)
         if found and found.status == "False" and (kind != "KeepingUp" or found.reason in _FAULTS):
-            return Advice(found.reason, f"{found.message} {steps.get(found.reason, '')}".strip())
+            trimmed = found.reason == Trouble.MESSAGES_LOST and "were trimmed" in found.message
+            step = (trimmed and _longer_stream(spec, status)) or steps.get(found.reason, "")
+            return Advice(found.reason, f"{found.message} {step}".strip(), is_fault=True)
     return None
+
+
+def _longer_stream(spec: Spec, status: Status) -> str | None:
+    """It must hold all that arrives, at the hour's peak, while a message may wait and pods start."""
+    rate = highest([each.need for each in status.hindsight.periods]).rate if status.hindsight else 0
+    length = math.ceil(MARGIN * rate * (max(spec.drain_times().values()) + (status.startup_seconds or 0)))
+    return f"Raise the producers' MAXLEN to {length:,} or more." if length else None
 
 
 def _for_lateness(spec: Spec, status: Status, now: datetime) -> Iterator[Advice]:
@@ -116,7 +128,7 @@ def _for_other_causes(spec: Spec, status: Status, episodes: list[LateEpisode], n
         return Advice(reason, f"Remove the annotation {PAUSE_ANNOTATION}: {harm} while it held the count.")
     if reason == Delay.ADVISING and spec.mode == "Advise":
         return Advice(reason, f"Set mode: Auto: {harm} while there were fewer pods than advised.", {"mode": "Auto"})
-    if age(last.until, now) > UNSEEN_FIX_SECONDS:
+    if age(last.until, now) > UNSEEN_FIX_SECONDS or _seems_cured(spec, status, episodes, now):
         return None
     if reason in _IN_THE_WORKERS:
         return Advice(reason, f"{_IN_THE_WORKERS[reason]}: {harm}.")
@@ -124,13 +136,34 @@ def _for_other_causes(spec: Spec, status: Status, episodes: list[LateEpisode], n
         return Advice(reason, f"{last.message} Have what the workers wait for take {rate}/s: {harm}.")
     if reason == Trouble.RATE_LIMITED:
         return Advice(reason, f"Raise the library's own limit on {last.queue!r} to let {rate}/s through: {harm}.")
-    if reason in (Delay.TASKS_STRANDED, Delay.TASKS_HELD_BACK) and last.ongoing:
-        return Advice(reason, last.message)
+    if reason == Delay.TASKS_HELD_BACK:  # that limit is each worker's own, and one worker may take them all
+        return Advice(reason, f"Workers with room hold tasks back. Raise the tasks' rate_limit to {rate}/s: {harm}.")
     return None
 
 
+def _seems_cured(spec: Spec, status: Status, episodes: list[LateEpisode], now: datetime) -> bool:
+    """The last hour was on time, without that cause, under a load like the one that was late."""
+    reason, hindsight = episodes[-1].reason, status.hindsight
+    if reason == Delay.TASKS_STRANDED or not hindsight:  # it takes a kill to strand tasks, and no load shows that
+        return False
+    periods = _last_hour(status, now)
+    seen = [each.reason for each in status.late_episodes or () if age(each.until, now) < HOUR]
+    seen += [each.reason for each in hindsight.causes if age(each.last_seen, now) < HOUR]
+    seen += [each.reason for each in status.conditions]
+    return (
+        reason not in seen
+        and (status.on_time_percent or 0) >= target_of(spec)
+        and sum(each.seconds for each in periods) >= MIN_PROOF_SECONDS
+        and MARGIN * highest([each.need for each in periods]).rate >= highest([each.need for each in episodes]).rate
+    )
+
+
+def _last_hour(status: Status, now: datetime) -> list[PodPeriod]:
+    return [each for each in status.hindsight.periods if age(each.since, now) < HOUR] if status.hindsight else []
+
+
 def _for_waste(spec: Spec, status: Status, now: datetime) -> Iterator[Advice]:
-    periods = [each for each in status.hindsight.periods if age(each.since, now) < HOUR] if status.hindsight else []
+    periods = _last_hour(status, now)
     tallies = [spare for each in periods for spare in each.spare]
     watched, seconds = sum(each.seconds for each in tallies), sum(each.seconds for each in periods)
     # Spare pods are no waste where messages have been late.

@@ -13,7 +13,7 @@ from queuescaler.kube.reconcile.queuescaler import QueueScaler
 from queuescaler.resource.status import LateEpisode, Status
 from queuescaler.runtime.hindsight import WEEK, age, target_of
 from queuescaler.runtime.reporting import Key
-from queuescaler.runtime.review import Advice, advice_for, broken_promises, for_a_fault
+from queuescaler.runtime.review import Advice, advice_for, broken_promises
 
 _UNREADABLE = Advice("Unreadable", "This version can't read its spec or its status. Compare them with docs/fields.md.")
 _STALE = Advice("Stale", "The operator is not reporting on it. Check that it runs, and the chart's watchNamespaces.")
@@ -56,7 +56,7 @@ def _standing(found: Object, now: datetime) -> Standing:
     except ValidationError:
         return Standing(key_of(found), ["broken"], _UNREADABLE)
     ready, keeping_up, target = status.condition("Ready"), status.condition("KeepingUp"), target_of(scaler.spec)
-    broken, measuring = (ready and ready.status == "False") or for_a_fault(status), status.condition("Measuring")
+    advice, measuring = advice_for(scaler.spec, status, now), status.condition("Measuring")
     old = not status.last_sample_time or age(status.last_sample_time, now) > STATUS_DEAD_AFTER
     # One that the operator has said it is not sampling is broken, and that explains its age.
     stale = (
@@ -66,7 +66,7 @@ def _standing(found: Object, now: datetime) -> Standing:
     last = next((each for each in reversed(status.late_episodes or ()) if age(each.until, now) < WEEK), None)
     overdue = not old and last and last.until == status.last_sample_time and keeping_up and keeping_up.status == "False"
     marks = {
-        "broken": broken,
+        "broken": (ready and ready.status == "False") or (advice and advice.is_fault),
         "stale": stale,
         "late": overdue or (percent is not None and percent < target),
         "paused": scaler.paused_at is not None,
@@ -76,7 +76,7 @@ def _standing(found: Object, now: datetime) -> Standing:
     return Standing(
         scaler.key,
         [mark for mark, holds in marks.items() if holds],
-        _STALE if stale else advice_for(scaler.spec, status, now),
+        _STALE if stale else advice,
         target,
         percent,
         use,
