@@ -105,6 +105,7 @@ def test_thresholds_are_reported_and_passwords_are_not(kind):
         (lists("queues:a"), "Laravel"),
         (lists("shop_database_queues:a:delayed"), "Laravel"),
         (lists("asynq:{a}:active"), "queue of asynq"),
+        (lists("mail"), "make the listName rq:queue:mail"),
         (lists("celery", "mail"), "triggers[1] reads mail, which is not recognised"),
         (lists("app:queue:a"), "--library rq"),
         (lists("unacked"), "no trigger names a Celery queue"),
@@ -122,3 +123,30 @@ def test_thresholds_are_reported_and_passwords_are_not(kind):
 )
 def test_refusals(source, reason):
     assert reason in refusal(source)
+
+
+@pytest.mark.parametrize("library", ["celery", "rq"])
+@pytest.mark.parametrize("name", ["arq:queue", "arq:queue:a", "dramatiq:a", "huey.redis.a", "resque:queue:a"])
+def test_the_option_does_not_claim_another_librarys_key(name, library):
+    result = run(lists(name), options=["--library", library])
+
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert result.stderr.count("QueueScaler can't read those.\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("stream", "instead"),
+    [
+        ("bull:mail:events", "bull:mail:wait"),
+        ("{shop_bullmq}:prod:mail:events", "{shop_bullmq}:prod:mail:wait"),
+        ("rq:results:1", "rq:queue:NAME"),
+    ],
+)
+def test_a_job_librarys_own_stream_is_no_queue(stream, instead):
+    assert f"the listName {instead}." in refusal(scaled_object(trigger(address=ADDRESS, stream=stream)))
+
+
+@pytest.mark.parametrize("stream", ["shop:orders:events", "bulletin:mail:events", "bull:events"])
+def test_other_streams_of_events_are(stream):
+    manifest, _ = convert(scaled_object(trigger(address=ADDRESS, stream=stream)))
+    assert manifest["spec"]["redis"]["streams"] == [{"name": stream}]

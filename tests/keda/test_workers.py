@@ -11,8 +11,8 @@ from rq.cli import main as rq
 
 from queuescaler.keda.workers import command as syntaxes
 from queuescaler.queues.reader import PodNames
-from tests.keda.inputs import convert, named, refusal, run, secret
-from tests.keda.test_lists import lists
+from tests.keda.inputs import authentication, convert, named, refusal, run, scaled_object, secret
+from tests.keda.test_lists import listed, lists
 
 CHECK = "to do: Check that redis.{}.queues has every queue"
 VARIABLES = {"BOTH": "high,low", "OPTIONS": " -Q  high,low ", "SCRIPT": "celery worker -Q high,low"}
@@ -255,3 +255,39 @@ def test_refusals(name, source, reason):
 )
 def test_a_broken_script_causes_no_traceback(script):
     assert "Converted" in run(lists("celery"), workload(["sh", "-c", script], A="sh -c $A")).stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "source"),
+    [
+        ("celery", workload("celery worker", CELERY_BROKER_URL="redis://:hunter2@redis:6379/3")),
+        ("celery", workload("celery -b rediss://a/3?ssl_cert_reqs=none worker", CELERY_BROKER_URL="redis://a/0")),
+        ("celery", workload("celery -b redis://a worker", CELERY_BROKER_READ_URL="redis://a/3")),
+        ("rq:queue:a", workload("rq worker -u redis://:hunter2@a/3 a", RQ_REDIS_URL="redis://a")),
+        ("rq:queue:a", workload("rq worker a", RQ_REDIS_URL="redis://a/3")),
+    ],
+)
+def test_the_trigger_must_read_the_workers_database(name, source):
+    reason = refusal(lists(name), source)
+    assert "read database 0, but the workers' URL names database 3" in reason
+    assert "hunter2" not in reason
+
+    manifest, _ = convert(scaled_object(listed(name, databaseIndex="3")), source)
+    assert manifest["spec"]["redis"]["database"] == 3
+
+
+def test_workers_on_another_broker_are_refused():
+    assert "is not Redis" in refusal(lists("celery"), workload("celery --broker=amqp://rabbit worker"))
+
+
+@pytest.mark.parametrize("url", ["redis://a/$(UNSET)", "redis://a/3?virtual_host=0", "$(UNSET)"])
+def test_a_database_that_cannot_be_told_is_no_reason_to_refuse(url):
+    manifest, _ = convert(lists("celery"), workload(f"celery -b {url} worker", CELERY_BROKER_URL="redis://a/3"))
+    assert "database" not in manifest["spec"]["redis"]
+
+
+def test_a_url_in_a_secret_brings_its_own_database():
+    source = scaled_object(listed("celery", address=None) | {"authenticationRef": {"name": "auth"}})
+    others = authentication("address"), secret(address="redis://a.x:6379/3"), workload("celery -b redis://a/3 worker")
+
+    assert "urlFrom" in convert(source, *others)[0]["spec"]["redis"]

@@ -17,7 +17,12 @@ _UNSUPPORTED = {
     "Sidekiq": re.compile(r"queue:.+"),
     "Laravel": re.compile(r"(.*[-_:])?queues:.+"),
     "asynq": re.compile(r"asynq:.+"),
+    "arq": re.compile(r"arq:.+"),
+    "Dramatiq": re.compile(r"dramatiq:.+"),
+    "Huey": re.compile(r"huey\.redis\..+"),
+    "Resque": re.compile(r"resque:.+"),
 }
+_BULLMQ_EVENTS = re.compile(r"(?P<queue>.*(?<![a-z])bull(mq)?(?![a-z]).*:[^:]+):events", re.IGNORECASE)
 
 
 class LibraryQueue(NamedTuple):
@@ -36,7 +41,7 @@ def queue_for(key: str, label: str, library: str | None, notes: Notes) -> Librar
         if bullmq["state"] == "waiting":
             notes.changed(f"BullMQ has no key {key}, so KEDA saw no jobs there. QueueScaler reads the real keys.")
         return LibraryQueue("bullmq", bullmq["name"], bullmq["prefix"])
-    if rq and library == "rq":
+    if rq and library == "rq" and not unsupported:
         return LibraryQueue("rq", rq["name"], rq["prefix"])
     celery = None if unsupported else _CELERY.fullmatch(key)
     if celery and (library == "celery" or celery["name"] == "celery" or celery["step"]):
@@ -46,7 +51,21 @@ def queue_for(key: str, label: str, library: str | None, notes: Notes) -> Librar
         reason = f"{label} reads {key}, which is named like a queue of {unsupported}. QueueScaler can't read those."
     else:
         reason = f"{label} reads {key}, which is not recognised as a key of BullMQ, Celery or RQ."
-    raise NotConvertibleError(reason + _advice(bullmq=bool(bullmq), rq=bool(rq), celery=not unsupported))
+    raise NotConvertibleError(reason + _advice(key, bullmq=bool(bullmq), rq=bool(rq), unsupported=bool(unsupported)))
+
+
+def check_holds_work(stream: str, label: str) -> None:
+    """A job library's own stream is a log that no worker's group reads, so it would say nothing of the jobs."""
+    if events := _BULLMQ_EVENTS.fullmatch(stream):
+        raise NotConvertibleError(
+            f"{label} reads {stream}, which is BullMQ's log of events, and holds no jobs. "
+            f"Replace it with a trigger of type redis and the listName {events['queue']}:wait."
+        )
+    if stream.startswith("rq:results:"):
+        raise NotConvertibleError(
+            f"{label} reads {stream}, which is RQ's log of results, and holds no jobs. "
+            "Replace it with a trigger of type redis and the listName rq:queue:NAME."
+        )
 
 
 def _is_like_bullmq(found: re.Match[str], *, contested: bool) -> bool:
@@ -68,9 +87,14 @@ def _report_celery_options(found: re.Match[str], notes: Notes) -> None:
         )
 
 
-def _advice(*, bullmq: bool, rq: bool, celery: bool) -> str:
+def _advice(key: str, *, bullmq: bool, rq: bool, unsupported: bool) -> str:
     if bullmq:
         return " If it is BullMQ's, say so with --library bullmq."
+    if unsupported:
+        return ""
     if rq:
         return " If it is RQ's, with a prefix of your own, say so with --library rq. Sidekiq is not supported."
-    return " If it is Celery's, say so with --library celery, or add a workload that runs it." if celery else ""
+    return (
+        " If it is Celery's, say so with --library celery, or add a workload that runs it. "
+        f"If it is the name of a queue of RQ, make the listName rq:queue:{key}. A plain list is not supported."
+    )

@@ -1,6 +1,7 @@
 """`redis.bullmq`, `redis.celery` or `redis.rq`, and `workers`, from the list triggers and the workers' command."""
 
 import glob
+import re
 from typing import Any
 
 from queuescaler.keda.inputs.parameters import Parameters
@@ -54,6 +55,20 @@ def workers_fields(commands: list[WorkerCommand], notes: Notes) -> dict[str, Any
     elif commands and commands[0].library == "celery":
         notes.changed("The workers' command gives no number for their concurrency, so it is left to be learned.")
     return {}
+
+
+def check_broker(connection: dict[str, Any], commands: list[WorkerCommand]) -> None:
+    """An empty database looks like an idle queue. Hosts are not compared, since one server has many names."""
+    ours = connection.get("database", None if "urlFrom" in connection else 0)
+    for command in commands:
+        if re.match(r"(py)?amqps?://|sqs://", command.broker):
+            raise NotConvertibleError("its triggers read Redis, but the workers' broker is not Redis.")
+        theirs = re.fullmatch(r"rediss?://(?:.*@)?[^/?@]+(?:/([0-9]{0,9}))?(?:\?ssl[^@]*)?", command.broker)
+        if theirs and ours not in (None, database := int(theirs[1] or 0)):
+            raise NotConvertibleError(
+                f"its triggers read database {ours}, but the workers' URL names database {database}. "
+                "Correct databaseIndex."
+            )
 
 
 def _queues(

@@ -7,7 +7,8 @@ from queuescaler.keda.inputs.parameters import Parameters
 from queuescaler.keda.inputs.values import Context
 from queuescaler.keda.notes import NotConvertibleError
 from queuescaler.keda.redis.connection import LIST_TRIGGERS, STREAMS_TRIGGERS, connection_fields
-from queuescaler.keda.redis.lists import library_fields, workers_fields
+from queuescaler.keda.redis.list_names import check_holds_work
+from queuescaler.keda.redis.lists import check_broker, library_fields, workers_fields
 from queuescaler.keda.workers.command import worker_commands
 
 
@@ -36,7 +37,9 @@ def trigger_fields(
     for parameters in read:
         connections[parameters.label] = connection_fields(context, parameters, triggers[parameters.label].type)
         parameters.report_unread()
-    return {"redis": _only_connection(connections) | queues} | workers_fields(commands, context.notes)
+    connection = _only_connection(connections)
+    check_broker(connection, commands)
+    return {"redis": connection | queues} | workers_fields(commands, context.notes)
 
 
 def _only_connection(connections: dict[str, dict[str, Any]]) -> dict[str, Any]:
@@ -55,6 +58,7 @@ def stream_fields(context: Context, triggers: list[Parameters], default_group: s
     for trigger in triggers:
         if not trigger.text("stream"):
             raise NotConvertibleError(f"{trigger.label} has no stream.")
+        check_holds_work(trigger.text("stream"), trigger.label)
         streams.append((trigger.text("stream"), trigger.text("consumerGroup")))
     pairs = _with_groups(streams, default_group)
     if len(pairs) > 1:

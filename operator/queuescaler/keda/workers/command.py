@@ -27,7 +27,7 @@ CELERY_WORKER = Syntax(
     "-D -E -B --without-heartbeat",
 )
 _RQ = (
-    "-c=--config -u --url -S --serializer -P --path -j --job-class -w --worker-class --queue-class --connection-class "
+    "-c=--config -u=--url -S --serializer -P --path -j --job-class -w --worker-class --queue-class --connection-class "
     "--exception-handler --log-format --date-format --sentry-dsn --sentry-ca-certs --settings --pythonpath"
 )
 RQ_WORKER = Syntax(
@@ -49,6 +49,7 @@ class WorkerCommand(NamedTuple):
     without_heartbeat: bool = False
     solo: bool = False
     key_prefix: str | None = None
+    broker: str = ""  # its URL, if the input shows all of it
 
 
 class _Arguments(NamedTuple):
@@ -113,7 +114,7 @@ def _parse(words: list[str], syntax: Syntax, *, until_word: bool = False) -> _Ar
 
 
 def _celery(shell: Shell, words: list[str]) -> WorkerCommand | None:
-    words = _parse(words, CELERY, until_word=True).words
+    general, words = _parse(words, CELERY, until_word=True)
     if words[:1] != ["worker"]:
         return None
     given, others = _parse(words[1:], CELERY_WORKER)
@@ -135,6 +136,9 @@ def _celery(shell: Shell, words: list[str]) -> WorkerCommand | None:
         concurrency = None
     else:
         concurrency = _largest(autoscale or option("concurrency"))
+    general |= given
+    broker = general.get("-b") or general.get("--broker") or shell.variable("CELERY_BROKER_URL")
+    broker = shell.variable("CELERY_BROKER_READ_URL") or broker or ""
     return WorkerCommand(
         "celery",
         [name for name in named if _is_known(name) and name not in excluded],
@@ -144,6 +148,7 @@ def _celery(shell: Shell, words: list[str]) -> WorkerCommand | None:
         _node_name(option("hostname"), shell.hostname),
         without_heartbeat=option("without-heartbeat").lower() in ("1", "true", "t", "yes", "y", "on"),
         solo=pool == "solo",
+        broker=broker if _is_known(broker) else "",
     )
 
 
@@ -173,12 +178,14 @@ def _rq(shell: Shell, before: list[str], program: str, words: list[str]) -> Work
     else:
         doubt, queues = "", queues or ["default"]
     prefix = shell.variable("RQ_KEY_PREFIX")
+    broker = "" if framework else options.get("--url") or shell.variable("RQ_REDIS_URL") or ""
     return WorkerCommand(
         "rq",
         queues,
         doubt,
         concurrency=_largest(options.get("--num-workers", "")),
         key_prefix=prefix if prefix and _is_known(prefix) else None,
+        broker=broker if _is_known(broker) else "",
     )
 
 
