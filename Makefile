@@ -61,7 +61,7 @@ bench-decisions: .venv/installed  ## Simulated workloads, beside KEDA; ARGS=--no
 
 bench: .venv/installed redis node bench-decisions  ## The figures of docs/benchmarks.md; about two hours
 	e2e/cluster/with-cluster $(BIN)/python -m benchmarks.step_on_cluster
-	e2e/cluster/with-cluster sh -ec 'for each in hpa_without_behavior report_on_cluster celery_on_cluster scale_down "scale_down --direct"; \
+	e2e/cluster/with-cluster sh -ec 'for each in hpa_without_behavior report_on_cluster celery_on_cluster scale_down; \
 		do $(BIN)/python -m benchmarks.$$each; done'
 	$(BIN)/python -m benchmarks.sampler
 	$(BIN)/python -m benchmarks.patterns

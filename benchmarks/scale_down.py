@@ -28,6 +28,7 @@ class Case(NamedTuple):
     name: str
     kind: str = "Deployment"
     wait_for_idle: bool = True
+    direct: bool = False
 
 
 CASES = {
@@ -35,8 +36,9 @@ CASES = {
     "random": Case("random names"),
     "celery": Case("Celery"),
     "statefulset": Case("StatefulSet", "StatefulSet"),
-    "baseline": Case("random names", wait_for_idle=False),
 }
+CASES |= {f"{name}-direct": case._replace(direct=True) for name, case in CASES.items()}
+CASES["baseline"] = Case("random names", wait_for_idle=False)
 
 
 def run(case: Case) -> str:
@@ -84,6 +86,8 @@ def wait_until_quiet(app: App, sent: int) -> None:
 
 
 def start(app: App, case: Case) -> bool:
+    if case.direct:
+        app.limit({"count/horizontalpodautoscalers.autoscaling": "0"})
     app.start_redis()
     app.redis.mset({"habit": case.name, **({"packages.zip": packages()} if case.name == "Celery" else {})})
     code = "e2e/celery_worker.py" if case.name == "Celery" else PLAIN_WORKER
@@ -101,9 +105,8 @@ def start(app: App, case: Case) -> bool:
 
 
 if __name__ == "__main__":
-    direct = "--direct" in sys.argv
-    release.ensure_installed_beside_another_server() if direct else release.ensure_installed()
+    release.ensure_installed()
     with ThreadPoolExecutor(len(CASES)) as pool:
-        cases = [CASES[name] for name in sys.argv[1:] if name in CASES] or CASES.values()
+        cases = [CASES[name] for name in sys.argv[1:]] or CASES.values()
         for result in as_completed(pool.submit(run, case) for case in cases):
             print(result.result(), flush=True)
