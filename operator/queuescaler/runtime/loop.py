@@ -133,6 +133,7 @@ class Loop:
         if (floor := self._schedules.floor(datetime.now(UTC))) != self._settings.scheduled:
             self._settings = replace(self._settings, scheduled=floor)
         decision, self.state = decide(self._settings, sample, self.state)
+        await self._pacer.act()
         await self._workload.act(Report(self._spec, sample, decision, sample.time - due))
 
     async def _report(self, error: Exception) -> None:
