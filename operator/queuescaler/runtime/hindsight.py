@@ -4,10 +4,9 @@ Each turn adds to the status before it, so all of this survives an edit and a ch
 """
 
 import math
-from collections import Counter
 from datetime import datetime
 from enum import StrEnum
-from typing import NamedTuple
+from itertools import dropwhile
 
 from queuescaler.resource.durations import show
 from queuescaler.resource.spec import DEFAULT_ON_TIME_TARGET, Spec
@@ -17,7 +16,7 @@ from queuescaler.runtime.reporting import Latest, timestamp
 from queuescaler.scaling.decision import Reason, Trouble
 from queuescaler.scaling.estimate.interval import MAX_GAP_SECONDS
 from queuescaler.scaling.report.totals import HOUR, PERIOD_SECONDS, Totals
-from queuescaler.scaling.sample import ONLY_QUEUE, QueueKey, Reading
+from queuescaler.scaling.sample import QueueKey, Reading
 from queuescaler.scaling.settings import AIM, USEFUL
 
 QUIET_SECONDS = 300.0  # with nothing late, after which an episode has ended. So a queue that flaps makes one
@@ -48,25 +47,20 @@ _AT_FIRST_LOOKS_LIKE: dict[str, tuple[str, ...]] = {  # these take minutes to co
 _OTHER = "Other"
 
 
-class _Turn(NamedTuple):
-    """This turn, beside the one before it."""
+class _Turn:
+    """This turn, beside the one before it. That is the same one, if there was none."""
 
-    report: Report
-    earlier: Report  # the same one, if there was none
-    status: Status
-    now: datetime
-
-    @property
-    def seconds(self) -> float:
-        seconds = self.report.sample.time - self.earlier.sample.time
-        return seconds if seconds <= MAX_GAP_SECONDS else 0
-
-    @property
-    def totals(self) -> tuple[Totals, Totals]:
-        """Before and after. They start again when an edit says that the workers are other ones."""
-        before, after = self.earlier.decision.totals, self.report.decision.totals
+    def __init__(self, report: Report, earlier: Report, status: Status, now: datetime) -> None:
+        self.report, self.earlier, self.status, self.now = report, earlier, status, now
+        seconds = report.sample.time - earlier.sample.time
+        self.seconds = seconds if seconds <= MAX_GAP_SECONDS else 0
+        # The totals start again when an edit says that the workers are other ones.
+        before, after = earlier.decision.totals, report.decision.totals
         restarted = after.started < before.started or after.pod_seconds < before.pod_seconds
-        return Totals() if restarted else before, after
+        self.totals = Totals() if restarted else before, after
+        self.drain_times = report.spec.drain_times()
+        self.readings, self.earlier_readings = (_readings(each, self.drain_times) for each in (report, earlier))
+        self.not_scaling = _not_scaling(status)
 
 
 def with_hindsight(status: Status, report: Report, before: Latest, now: datetime) -> Status:
@@ -112,12 +106,11 @@ def describe(episode: LateEpisode) -> str:
     return f"{when}: {late}{waited} in {episode.queue!r}. {episode.reason}: {episode.message}"
 
 
-def _readings(report: Report) -> dict[QueueKey, Reading]:
+def _readings(report: Report, drain_times: dict[QueueKey, float]) -> dict[QueueKey, Reading]:
     queue = report.sample.queue
     if not isinstance(queue, Reading):
         return {}
-    only = next(iter(report.spec.drain_times()))
-    return {only if key == ONLY_QUEUE else key: reading for key, reading in queue.by_queue().items()}
+    return queue.by_queue() if len(queue.shares) > 1 else {next(iter(drain_times)): queue}
 
 
 def _needs(needs: list[Need], turn: _Turn) -> list[Need]:
@@ -129,42 +122,45 @@ def _needs(needs: list[Need], turn: _Turn) -> list[Need]:
     spec, estimates, seconds = turn.report.spec, turn.report.decision.estimates, turn.seconds
     if not seconds or spec is not turn.earlier.spec:  # a new loop's totals may not continue the last one's
         return needs
-    drain_times, earlier, arrived = spec.drain_times(), _readings(turn.earlier), Counter[float]()
-    for key, reading in _readings(turn.report).items():
-        if key in earlier and earlier[key].epoch == reading.epoch:
-            arrived[drain_times.get(key, spec.drain_time)] += max(0, reading.arrived - earlier[key].arrived)
+    drain_times, earlier = turn.drain_times, turn.earlier_readings
+    arrived = dict.fromkeys(sorted(drain_times.values()), 0)
+    for key, reading in turn.readings.items():
+        drain = drain_times.get(key, spec.drain_time)
+        if drain in arrived and key in earlier and earlier[key].epoch == reading.epoch:
+            arrived[drain] += max(0, reading.arrived - earlier[key].arrived)
     # However short the drain time, a slot for each message is enough.
     job = (estimates.concurrency or 1) / estimates.service_rate if estimates.service_rate else 0
 
     def average(rate: float, messages: int, over: float) -> float:
         return float(f"{rate + (messages / seconds - rate) * -math.expm1(-seconds / max(over, job)):.6g}")
 
-    distinct, lead = sorted(set(drain_times.values())), (estimates.startup or 0) + spec.interval
+    lead = (estimates.startup or 0) + spec.interval
+    needs = needs if len(needs) == len(arrived) else [Need()] * len(arrived)
     return [
         Need(
-            rate=average(need.rate, arrived[drain], AIM * drain),
-            rate_after_start=average(need.rate_after_start, arrived[drain], max(USEFUL * drain, AIM * drain - lead)),
+            rate=average(need.rate, messages, AIM * drain),
+            rate_after_start=average(need.rate_after_start, messages, max(USEFUL * drain, AIM * drain - lead)),
         )
-        for drain, need in zip(
-            distinct, needs if len(needs) == len(distinct) else [Need()] * len(distinct), strict=True
-        )
+        for (drain, messages), need in zip(arrived.items(), needs, strict=True)
     ]
 
 
 def _periods(periods: list[PodPeriod], needs: list[Need], turn: _Turn) -> list[PodPeriod]:
-    periods = [each for each in periods if age(each.since, turn.now) < HOUR]
+    periods = list(dropwhile(lambda each: age(each.since, turn.now) >= HOUR, periods))
     # While the queue can't be measured, nor can the pods' use.
     if not turn.seconds or not all(isinstance(each.sample.queue, Reading) for each in (turn.report, turn.earlier)):
         return periods
     is_open = periods and age(periods[-1].since, turn.now) < PERIOD_SECONDS
     last, (before, after) = periods.pop() if is_open else PodPeriod(since=timestamp(turn.now)), turn.totals
-    need = Need(rate=sum(each.rate for each in needs), rate_after_start=sum(each.rate_after_start for each in needs))
+    need, rate, after_start = last.need, sum(each.rate for each in needs), sum(each.rate_after_start for each in needs)
+    if rate > need.rate or after_start > need.rate_after_start:
+        need = highest([need, Need(rate=rate, rate_after_start=after_start)])
     period = PodPeriod(
         since=last.since,
         seconds=round(last.seconds + turn.seconds, 3),
         paid_seconds=round(last.paid_seconds + after.pod_seconds - before.pod_seconds, 3),
         busy_seconds=round(last.busy_seconds + after.busy_pod_seconds - before.busy_pod_seconds, 3),
-        need=highest([last.need, need]),
+        need=need,
         spare=_spare(last.spare, turn),
     )
     return [*periods, period]
@@ -173,7 +169,7 @@ def _periods(periods: list[PodPeriod], needs: list[Need], turn: _Turn) -> list[P
 def _kept_by(turn: _Turn, load: float, last: str | None) -> str | None:
     """The setting that keeps spare pods. The decision's reason is only the rule that had the last word."""
     spec, decision = turn.report.spec, turn.report.decision
-    if _not_scaling(turn.status) or decision.reason in (Reason.SCHEDULED, Reason.RESERVE):
+    if turn.not_scaling or decision.reason in (Reason.SCHEDULED, Reason.RESERVE):
         return None
     if decision.reason is Reason.HEADROOM:
         return Reason.HEADROOM
@@ -193,12 +189,10 @@ def _spare(tallies: list[Spare], turn: _Turn) -> list[Spare]:
     load, busy = arriving / per_pod if per_pod else 0, (after.busy_pod_seconds - before.busy_pod_seconds) / turn.seconds
     reason = _kept_by(turn, load, tallies[-1].reason if tallies else None) or _OTHER
     pods = 0 if reason == _OTHER else max(0, min(decision.replicas, fleet.replicas) - max(1, math.ceil(load), busy))
-    old = next((each for each in tallies if each.reason == reason), Spare(reason=reason, seconds=0, pod_seconds=0))
+    by_reason = {each.reason: each for each in tallies}
+    old = by_reason.pop(reason, None) or Spare(reason=reason, seconds=0, pod_seconds=0)
     seconds, pod_seconds = round(old.seconds + turn.seconds, 3), round(old.pod_seconds + pods * turn.seconds, 3)
-    return [
-        *(each for each in tallies if each is not old),
-        Spare(reason=reason, seconds=seconds, pod_seconds=pod_seconds),
-    ]
+    return [*by_reason.values(), Spare(reason=reason, seconds=seconds, pod_seconds=pod_seconds)]
 
 
 def _not_scaling(status: Status) -> tuple[str, str] | None:
@@ -210,12 +204,8 @@ def _not_scaling(status: Status) -> tuple[str, str] | None:
 
 def _evidence(turn: _Turn) -> tuple[str, str] | None:
     """What holds messages up just now, whether or not they are late yet."""
-    spec, decision, queue, fleet = (
-        turn.report.spec,
-        turn.report.decision,
-        turn.report.sample.queue,
-        turn.report.sample.fleet,
-    )
+    spec, decision = turn.report.spec, turn.report.decision
+    queue, fleet = turn.report.sample.queue, turn.report.sample.fleet
     if not isinstance(queue, Reading):
         return queue.problem, queue.message
     if (alarm := decision.alarm) and alarm.trouble not in _NO_CAUSE:
@@ -223,14 +213,14 @@ def _evidence(turn: _Turn) -> tuple[str, str] | None:
         return why[0] if why and alarm.trouble is Trouble.PREFETCHING else alarm.trouble, alarm.message
     if queue.waiting <= queue.claimed:  # there is nothing for another pod to take
         return None
-    if not_scaling := _not_scaling(turn.status):
+    if not_scaling := turn.not_scaling:
         return not_scaling if fleet.ready < decision.replicas or not_scaling[0] == Delay.PAUSED else None
     if decision.reason is Reason.AT_MAX_REPLICAS and fleet.ready >= spec.max_replicas:
         return Trouble.AT_MAX_REPLICAS, f"The queue needed more than maxReplicas ({spec.max_replicas})."
     if decision.reason is Reason.MAX_STEP:
         return Delay.MAX_STEP, f"scaleUp.maxStep let only {spec.scale_up.max_step} start at once."
     startup = decision.estimates.startup
-    if fleet.ready < fleet.replicas and (startup is None or startup > USEFUL * min(spec.drain_times().values())):
+    if fleet.ready < fleet.replicas and (startup is None or startup > USEFUL * min(turn.drain_times.values())):
         takes = f", which takes {show(startup)}" if startup else ""
         return Delay.PODS_STARTING, f"Messages waited for pods to start{takes}."
     return None
@@ -239,8 +229,8 @@ def _evidence(turn: _Turn) -> tuple[str, str] | None:
 def _late_queue(turn: _Turn) -> tuple[float, str] | None:
     """The longest wait among the queues that are late, and its queue. The wait is 0 if no sample saw it."""
     spec, (before, after) = turn.report.spec, turn.totals
-    drain_times, outlooks, earlier = spec.drain_times(), turn.report.decision.queues, turn.earlier.decision.queues
-    waits = {key: reading.longest_wait or 0 for key, reading in _readings(turn.report).items()}
+    drain_times, outlooks, earlier = turn.drain_times, turn.report.decision.queues, turn.earlier.decision.queues
+    waits = {key: reading.longest_wait or 0 for key, reading in turn.readings.items()}
     if overdue := [(wait, key[0]) for key, wait in waits.items() if wait > drain_times.get(key, spec.drain_time)]:
         return max(overdue)
     if after.late == before.late:
@@ -252,17 +242,20 @@ def _late_queue(turn: _Turn) -> tuple[float, str] | None:
 def _episodes(
     episodes: list[LateEpisode], causes: list[Cause], periods: list[PodPeriod], turn: _Turn
 ) -> tuple[list[LateEpisode], list[Cause]]:
+    evidence, late = _evidence(turn), _late_queue(turn)
+    if not (episodes or causes or evidence or late):
+        return [], []
     episodes = [each for each in episodes if age(each.until, turn.now) < WEEK]
     if episodes and episodes[-1].ongoing and age(episodes[-1].until, turn.now) >= QUIET_SECONDS:
         episodes[-1] = episodes[-1].model_copy(update={"ongoing": None})
         causes = [each.model_copy(update={"seconds": 0}) for each in causes]
     # A cause explains a late message only if it was seen while that message waited.
-    waits = [each.longest_wait or 0 for report in (turn.earlier, turn.report) for each in _readings(report).values()]
+    waits = [each.longest_wait or 0 for each in (*turn.earlier_readings.values(), *turn.readings.values())]
     waited = max(waits, default=0) + turn.seconds + turn.report.spec.interval
     causes = [each for each in causes if each.seconds or age(each.last_seen, turn.now) <= waited]
-    if evidence := _evidence(turn):
+    if evidence:
         causes = _seen(causes, *evidence, turn.now)
-    if not (late := _late_queue(turn)):
+    if not late:
         return episodes, causes
 
     causes, stamp = _blame(causes, waited, turn), timestamp(turn.now)
@@ -300,7 +293,7 @@ def _extended(
     wait, queue = late if late[0] > episode.longest_wait_seconds else (episode.longest_wait_seconds, episode.queue)
     allowed = (1 - target_of(spec) / 100) * sum(each.started + (each.uncounted or 0) for each in hour)
     # Messages count only once they are begun, so a queue that has stopped keeps its percentage.
-    drain_time = max((each for key, each in spec.drain_times().items() if key[0] == late[1]), default=spec.drain_time)
+    drain_time = max((each for key, each in turn.drain_times.items() if key[0] == late[1]), default=spec.drain_time)
     stopped = late[0] > 2 * drain_time and not episode.late + new.late
     return episode.model_copy(
         update={

@@ -41,6 +41,7 @@ class Verdict(NamedTuple):
 
 
 _ON_TIME = Verdict(True, "OnTime", "Messages start within drainTime.")
+_READY = Verdict(True, "Ready", "The queue is measured and the target is found.")
 _PARTLY_SEEN = Verdict(None, "PartlyMeasured", "Messages may be waiting unseen. The condition Measuring says why.")
 
 
@@ -56,7 +57,7 @@ class Latest(NamedTuple):
 
 
 def timestamp(moment: datetime) -> str:
-    return moment.astimezone(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
+    return f"{moment.astimezone(UTC).isoformat()[:19]}Z"
 
 
 def learned_from(status: Status, now: datetime) -> Estimates:
@@ -105,7 +106,7 @@ def _last_hour(stored: list[PeriodStatus] | None, status: Status, now: datetime)
 
 def status_of(report: Report, scaling: Verdict, previous: Status, now: datetime, generation: int | None) -> Status:
     queue, decision, estimates = report.sample.queue, report.decision, report.decision.estimates
-    stamp = timestamp(now)
+    stamp, before = timestamp(now), {each.type: each for each in previous.conditions}
     return Status(
         **(_figures(queue, report, now) if isinstance(queue, Reading) else {"streams": _accounts(estimates, now)}),
         desired_replicas=decision.replicas,
@@ -127,7 +128,7 @@ def status_of(report: Report, scaling: Verdict, previous: Status, now: datetime,
         message=decision.message,
         observed_generation=generation,
         conditions=[
-            _condition(kind, verdict, previous.condition(kind), stamp, generation)
+            _condition(kind, verdict, before.get(kind), stamp, generation)
             for kind, verdict in _verdicts(report, scaling)
         ],
     )
@@ -155,8 +156,7 @@ def _verdicts(report: Report, scaling: Verdict) -> Iterator[tuple[str, Verdict]]
     else:
         measuring = _measuring(queue)
         keeping_up = Verdict(False, *alarm) if alarm else _PARTLY_SEEN if queue.blind else _ON_TIME
-    failing = [verdict for verdict in (measuring, scaling) if not verdict.holds]
-    yield "Ready", failing[0] if failing else Verdict(True, "Ready", "The queue is measured and the target is found.")
+    yield "Ready", measuring if not measuring.holds else scaling if not scaling.holds else _READY
     yield "Measuring", measuring
     yield "Scaling", scaling
     yield "KeepingUp", keeping_up

@@ -87,7 +87,7 @@ class Store:
 
     def failure(self, namespace: str) -> str | None:
         """Why what is held may be out of date."""
-        failures = self.failures()
+        failures = self.failures() if self._failures else {}
         return failures.get(namespace) or failures.get(None)
 
     def why_unknown(self, namespace: str) -> str | None:

@@ -68,8 +68,9 @@ class Events:
         for episode in after.late_episodes or ():
             if episode.since in were_ongoing and not episode.ongoing:
                 await self.note("LateEpisodeEnded", describe(episode))
+        by_type = {each.type: each for each in before.conditions}
         for condition in after.conditions:
-            earlier = before.condition(condition.type)
+            earlier = by_type.get(condition.type)
             if condition.type == "Ready" or (earlier and earlier.reason == condition.reason):
                 continue
             if condition.status == "False":
