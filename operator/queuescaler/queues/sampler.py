@@ -23,8 +23,7 @@ class Sampler:
         """Raises UnmeasurableError for what the server or the way to it did. Any other exception is our bug."""
         server = await self._server()
         self._failing = True
-        async with server.reading():
-            reading = await self._reader.read(await server.primary())
+        reading = await server.read(self._reader.read)
         self._failing = False
         return reading
 

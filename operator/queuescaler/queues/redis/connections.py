@@ -7,8 +7,7 @@ import ssl
 import tempfile
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,7 +20,7 @@ from queuescaler.queues.redis.deadline import deadline
 from queuescaler.queues.redis.endpoint import Endpoint
 from queuescaler.queues.redis.errors import TIMED_OUT, explained
 from queuescaler.queues.redis.replies import expect, malformed, pair
-from queuescaler.scaling.sample import Problem, UnmeasurableError
+from queuescaler.scaling.sample import Problem, Reading, UnmeasurableError
 
 TIMEOUT = 5.0  # seconds for which Redis may keep a whole reading waiting
 SENTINEL_TIMEOUT = 1.0  # so that a silent sentinel leaves time for the next
@@ -44,17 +43,16 @@ class Server:
         self._readings = asyncio.Semaphore(READINGS)
         self._timed_out_at = -math.inf  # unless a reading has ended well since
 
-    @asynccontextmanager
-    async def reading(self) -> AsyncIterator[None]:
+    async def read(self, reader: Callable[[Client], Awaitable[Reading]]) -> Reading:
         """Waiting behind our other readings is not Redis's fault, unless it has left those with no answer."""
         asked_at = time.monotonic()
         async with self._readings:
             if self._timed_out_at <= asked_at:
                 try:
                     async with deadline(TIMEOUT) as timeout:
-                        yield
+                        reading = await reader(await self.primary())
                     self._timed_out_at = -math.inf
-                    return
+                    return reading
                 except TimeoutError:
                     if not timeout.expired():
                         raise
