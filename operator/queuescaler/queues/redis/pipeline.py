@@ -1,7 +1,12 @@
 """Sends several commands in one round trip, and puts their failures in our words."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
+
+import hiredis
+from redis.asyncio import Connection, Redis
+from redis.exceptions import ResponseError
 
 from queuescaler.queues.redis.connections import Client
 from queuescaler.queues.redis.errors import explain, explained
@@ -13,6 +18,7 @@ Command = tuple[Any, ...]  # its name, its key, and the rest
 Refusal = Callable[[Command, Exception], UnmeasurableError | None]
 
 _TYPE_READ_BY = {"H": "hash", "L": "list", "S": "set", "Z": "sorted set"}
+_PARSE_OPTIONS = {"XPENDING": {"parse_detail": True}}
 
 
 async def exchange(client: Client, commands: Sequence[Command]) -> list[Any]:
@@ -26,6 +32,37 @@ async def exchange(client: Client, commands: Sequence[Command]) -> list[Any]:
         replies: list[Any] = await batch.execute(raise_on_error=False)
     if len(replies) != len(commands):
         raise malformed()
+    return replies
+
+
+async def round_trip(client: Client, commands: Sequence[Command]) -> list[Any]:
+    """Like `exchange`, for the few commands of every sample. redis-py's pipeline would cost nearly a tenth more CPU."""
+    if not isinstance(client, Redis):
+        batch: Any = client.pipeline()
+        for command in commands:
+            batch.execute_command(*command, **_PARSE_OPTIONS.get(command[0], {}))
+        return list(await batch.execute(raise_on_error=False))
+    connection: Connection = await client.connection_pool.get_connection()  # type: ignore[no-untyped-call]
+    try:
+        attempt = partial(_write_and_read, client, connection, commands)
+        return await connection.retry.call_with_retry(attempt, lambda _: connection.disconnect())
+    finally:
+        await client.connection_pool.release(connection)
+
+
+async def _write_and_read(client: Redis, connection: Connection, commands: Sequence[Command]) -> list[Any]:
+    encode, replies = connection.encoder.encode, []
+    packed = [hiredis.pack_command((*name.split(), *map(encode, rest))) for name, *rest in commands]
+    try:
+        await connection.send_packed_command(b"".join(packed))
+        for name, *_ in commands:
+            try:
+                replies.append(await client.parse_response(connection, name, **_PARSE_OPTIONS.get(name, {})))
+            except ResponseError as refusal:
+                replies.append(refusal)
+    except BaseException:  # or its next user would get the replies that are left
+        await connection.disconnect(nowait=True)
+        raise
     return replies
 
 

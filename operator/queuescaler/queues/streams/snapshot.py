@@ -9,10 +9,11 @@ import bisect
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-from redis.asyncio import RedisCluster
+from redis.asyncio import Redis
 
 from queuescaler.queues.redis.connections import Client
 from queuescaler.queues.redis.errors import explained
+from queuescaler.queues.redis.pipeline import Command, round_trip
 from queuescaler.queues.redis.replies import expect, malformed, optional, pair
 from queuescaler.queues.streams import parse
 from queuescaler.queues.streams.deliveries import Pending
@@ -104,9 +105,8 @@ async def ids_between(client: Client, stream: str, low: EntryId, high: EntryId, 
 
 async def first_after(client: Client, stream: str, cursor: EntryId) -> list[EntryId]:
     """One id, or none if every later entry has been deleted."""
-    request = client.xrange(stream, f"({cursor}", count=1)
     with explained("XRANGE"):
-        reply = await request
+        (reply,) = await round_trip(client, [("XRANGE", stream, f"({cursor}", "+", "COUNT", 1)])
     return [entry.id for entry in parse.entries(reply, "XRANGE")]
 
 
@@ -119,25 +119,18 @@ async def pending_after(client: Client, stream: str, group: str, after: EntryId,
 
 async def _fetch(client: Client, stream: str, group: str, window: Window | None, page: int) -> dict[str, list[Any]]:
     """Each command's replies, in order. A refusal stands in its reply's place, since some are answers."""
-    batch: Any = client.pipeline(transaction=False)
-    commands = ["XINFO GROUPS", "XINFO STREAM"]
-    batch.xinfo_groups(stream).xinfo_stream(stream)
+    commands: list[Command] = [("XINFO GROUPS", stream), ("XINFO STREAM", stream)]
     if window:
-        commands += ["XRANGE", "XRANGE"]
-        batch.xrange(stream, count=window.size).xrange(stream, f"({window.after}", count=window.size)
+        commands += [("XRANGE", stream, start, "+", "COUNT", window.size) for start in ("-", f"({window.after}")]
         if window.size > SMALLEST_PAGE:  # or else bodies are too large to fetch two more, and the head's start must do
-            commands.append("XINFO STREAM")
-            batch.xinfo_stream(stream)
-    commands += ["XPENDING", "XINFO GROUPS", "TIME"]
-    batch.xpending_range(stream, group, "-", "+", page).xinfo_groups(stream)
-    if not isinstance(client, RedisCluster):
-        batch.time()
+            commands.append(("XINFO STREAM", stream))
+    commands += [("XPENDING", stream, group, "-", "+", page), ("XINFO GROUPS", stream), ("TIME",)]
     with explained("XINFO"):
-        answers = await batch.execute(raise_on_error=False)
-    if isinstance(client, RedisCluster):  # only now is it known which node has the stream
+        answers = await round_trip(client, commands if isinstance(client, Redis) else commands[:-1])
+    if not isinstance(client, Redis):  # only now is it known which node has the stream
         with explained("TIME"):
             answers.append(await client.time(target_nodes=client.get_node_from_key(stream)))
     replies: dict[str, list[Any]] = defaultdict(list)
     for command, answer in zip(commands, answers, strict=True):
-        replies[command].append(answer)
+        replies[command[0]].append(answer)
     return replies
