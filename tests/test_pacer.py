@@ -1,7 +1,8 @@
 import asyncio
 import time
+from itertools import groupby
 
-from queuescaler.runtime.pacer import MAX_PAUSE, Pacer
+from queuescaler.runtime.pacer import MAX_PAUSE, MOST_IN_A_ROW, Pacer
 from tests.support.virtual_time import compute, virtual
 
 
@@ -76,3 +77,19 @@ async def test_a_turn_starts_however_busy_something_else_keeps_the_loop():
         await asyncio.sleep(0)
 
     assert time.monotonic() - began < 20 * MAX_PAUSE
+
+
+@virtual
+async def test_turns_that_are_due_together_take_each_step_together_and_none_waits_for_a_whole_crowd():
+    pacer, steps = Pacer(), []
+
+    async def turn():
+        for step in (pacer.start, pacer.finish, pacer.act):
+            await step()
+            steps.append(step.__name__)
+
+    await asyncio.gather(*(turn() for _ in range(10 * MOST_IN_A_ROW)))
+
+    rows = [len(list(row)) for _, row in groupby(steps)]
+    assert len(rows) < len(steps) / 10
+    assert max(rows) <= MOST_IN_A_ROW + 2
