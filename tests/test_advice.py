@@ -32,7 +32,7 @@ def cures(kind):
 
 
 def test_each_kind_of_advice_has_a_test_of_its_cure():
-    named = re.findall(r"\b(Trouble|Delay|Reason)\.([A-Z_]+)", inspect.getsource(review))
+    named = re.findall(r"\b(Trouble|Holdup|Reason)\.([A-Z_]+)", inspect.getsource(review))
     kinds = {getattr(review, enum)[name] for enum, name in named} | set(NEXT_STEPS["KeepingUp"])
 
     assert kinds - {Trouble.BEHIND} == CURED | {reason for reason, *_ in WASTE}  # Behind only points to the report

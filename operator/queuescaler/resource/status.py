@@ -99,7 +99,7 @@ class StreamStatus(_Reported):
     """StreamMissing or GroupMissing, if it is left out of the sums."""
 
 
-class Need(_Reported):
+class NeededRate(_Reported):
     rate: float = 0
     """Messages a second, for running pods to begin."""
     rate_after_start: float = 0
@@ -129,7 +129,7 @@ class LateEpisode(_Reported):
     """The longest wait seen."""
     missed_target: bool | None = None
     """True if the hour missed onTimeTarget, or the queue stopped."""
-    need: Need = Need()
+    need: NeededRate = NeededRate()
     """The most that being on time took."""
     service_rate: float | None = None
     """A pod's rate at the time."""
@@ -164,7 +164,7 @@ class PodPeriod(_Reported):
     """Pod time paid for."""
     busy_seconds: float = 0
     """Pod time used."""
-    need: Need = Need()
+    need: NeededRate = NeededRate()
     """The most that being on time took."""
     spare: list[Spare] = []
     """What kept spare pods since the last edit, the latest last."""
@@ -173,7 +173,7 @@ class PodPeriod(_Reported):
 class Hindsight(_Reported):
     periods: list[PodPeriod] = []
     """Each ten minutes of the last hour."""
-    needs: list[Need] = []
+    needs: list[NeededRate] = []
     """The present need, for each drain time from the shortest."""
     causes: list[Cause] = []
     """What lately held messages up, the latest last."""

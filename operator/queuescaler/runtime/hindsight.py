@@ -10,7 +10,7 @@ from itertools import dropwhile
 
 from queuescaler.resource.durations import show
 from queuescaler.resource.spec import DEFAULT_ON_TIME_TARGET, Spec
-from queuescaler.resource.status import Cause, Hindsight, LateEpisode, Need, PodPeriod, Spare, Status
+from queuescaler.resource.status import Cause, Hindsight, LateEpisode, NeededRate, PodPeriod, Spare, Status
 from queuescaler.runtime.loop import Report
 from queuescaler.runtime.reporting import Latest, timestamp
 from queuescaler.scaling.decision import Reason, Trouble
@@ -24,7 +24,7 @@ MAX_EPISODES, WEEK = 5, 7 * 24 * HOUR
 MAX_MESSAGE = 400  # characters; a pod's obstacle is in someone else's words
 
 
-class Delay(StrEnum):
+class Holdup(StrEnum):
     """Causes of lateness that are no reason of KeepingUp."""
 
     PODS_STARTING = "PodsStarting"
@@ -39,10 +39,10 @@ class Delay(StrEnum):
 
 _FIELDS = "late_episodes", "pod_use_percent", "hindsight"
 _NO_CAUSE = Trouble.BEHIND, Trouble.MESSAGES_LOST, Trouble.NOT_ACKNOWLEDGING, Trouble.AT_MAX_REPLICAS
-_WHY_CLAIMED = Delay.TASKS_PREFETCHED, Delay.TASKS_STRANDED, Delay.TASKS_HELD_BACK
+_WHY_CLAIMED = Holdup.TASKS_PREFETCHED, Holdup.TASKS_STRANDED, Holdup.TASKS_HELD_BACK
 _AT_FIRST_LOOKS_LIKE: dict[str, tuple[str, ...]] = {  # these take minutes to confirm, and then get the time before too
-    Trouble.SCALING_INEFFECTIVE: (Delay.PODS_STARTING, Delay.MAX_STEP, Trouble.AT_MAX_REPLICAS, Delay.UNKNOWN),
-    Trouble.PODS_NOT_READY: (Delay.PODS_STARTING,),
+    Trouble.SCALING_INEFFECTIVE: (Holdup.PODS_STARTING, Holdup.MAX_STEP, Trouble.AT_MAX_REPLICAS, Holdup.UNKNOWN),
+    Trouble.PODS_NOT_READY: (Holdup.PODS_STARTING,),
 }
 _OTHER = "Other"
 
@@ -93,9 +93,9 @@ def target_of(spec: Spec) -> float:
     return spec.on_time_target or DEFAULT_ON_TIME_TARGET
 
 
-def highest(needs: list[Need]) -> Need:
+def highest(needs: list[NeededRate]) -> NeededRate:
     rates = (max((each.rate for each in needs), default=0), max((each.rate_after_start for each in needs), default=0))
-    return Need(rate=rates[0], rate_after_start=rates[1])
+    return NeededRate(rate=rates[0], rate_after_start=rates[1])
 
 
 def describe(episode: LateEpisode) -> str:
@@ -113,7 +113,7 @@ def _readings(report: Report, drain_times: dict[QueueKey, float]) -> dict[QueueK
     return queue.by_queue() if len(queue.shares) > 1 else {next(iter(drain_times)): queue}
 
 
-def _needs(needs: list[Need], turn: _Turn) -> list[Need]:
+def _needs(needs: list[NeededRate], turn: _Turn) -> list[NeededRate]:
     """Pods that keep up with the arrivals' exponential average over T seconds begin every message within T.
 
     That holds for a burst as for a steady flow. The count that was asked for would not do: under a limit, it grows
@@ -135,9 +135,9 @@ def _needs(needs: list[Need], turn: _Turn) -> list[Need]:
         return float(f"{rate + (messages / seconds - rate) * -math.expm1(-seconds / max(over, job)):.6g}")
 
     lead = (estimates.startup or 0) + spec.interval
-    needs = needs if len(needs) == len(arrived) else [Need()] * len(arrived)
+    needs = needs if len(needs) == len(arrived) else [NeededRate()] * len(arrived)
     return [
-        Need(
+        NeededRate(
             rate=average(need.rate, messages, AIM * drain),
             rate_after_start=average(need.rate_after_start, messages, max(USEFUL * drain, AIM * drain - lead)),
         )
@@ -145,7 +145,7 @@ def _needs(needs: list[Need], turn: _Turn) -> list[Need]:
     ]
 
 
-def _periods(periods: list[PodPeriod], needs: list[Need], turn: _Turn) -> list[PodPeriod]:
+def _periods(periods: list[PodPeriod], needs: list[NeededRate], turn: _Turn) -> list[PodPeriod]:
     periods = list(dropwhile(lambda each: age(each.since, turn.now) >= HOUR, periods))
     # While the queue can't be measured, nor can the pods' use.
     if not turn.seconds or not all(isinstance(each.sample.queue, Reading) for each in (turn.report, turn.earlier)):
@@ -154,7 +154,7 @@ def _periods(periods: list[PodPeriod], needs: list[Need], turn: _Turn) -> list[P
     last, (before, after) = periods.pop() if is_open else PodPeriod(since=timestamp(turn.now)), turn.totals
     need, rate, after_start = last.need, sum(each.rate for each in needs), sum(each.rate_after_start for each in needs)
     if rate > need.rate or after_start > need.rate_after_start:
-        need = highest([need, Need(rate=rate, rate_after_start=after_start)])
+        need = highest([need, NeededRate(rate=rate, rate_after_start=after_start)])
     period = PodPeriod(
         since=last.since,
         seconds=round(last.seconds + turn.seconds, 3),
@@ -197,7 +197,7 @@ def _spare(tallies: list[Spare], turn: _Turn) -> list[Spare]:
 
 def _not_scaling(status: Status) -> tuple[str, str] | None:
     scaling = status.condition("Scaling")
-    if scaling and (scaling.status != "True" or scaling.reason in (Delay.PAUSED, Delay.ADVISING)):
+    if scaling and (scaling.status != "True" or scaling.reason in (Holdup.PAUSED, Holdup.ADVISING)):
         return scaling.reason, scaling.message
     return None
 
@@ -214,15 +214,15 @@ def _evidence(turn: _Turn) -> tuple[str, str] | None:
     if queue.waiting <= queue.claimed:  # there is nothing for another pod to take
         return None
     if not_scaling := turn.not_scaling:
-        return not_scaling if fleet.ready < decision.replicas or not_scaling[0] == Delay.PAUSED else None
+        return not_scaling if fleet.ready < decision.replicas or not_scaling[0] == Holdup.PAUSED else None
     if decision.reason is Reason.AT_MAX_REPLICAS and fleet.ready >= spec.max_replicas:
         return Trouble.AT_MAX_REPLICAS, f"The queue needed more than maxReplicas ({spec.max_replicas})."
     if decision.reason is Reason.MAX_STEP:
-        return Delay.MAX_STEP, f"scaleUp.maxStep let only {spec.scale_up.max_step} start at once."
+        return Holdup.MAX_STEP, f"scaleUp.maxStep let only {spec.scale_up.max_step} start at once."
     startup = decision.estimates.startup
     if fleet.ready < fleet.replicas and (startup is None or startup > USEFUL * min(turn.drain_times.values())):
         takes = f", which takes {show(startup)}" if startup else ""
-        return Delay.PODS_STARTING, f"Messages waited for pods to start{takes}."
+        return Holdup.PODS_STARTING, f"Messages waited for pods to start{takes}."
     return None
 
 
@@ -276,17 +276,17 @@ def _seen(causes: list[Cause], reason: str, message: str, now: datetime) -> list
 
 def _blame(causes: list[Cause], waited: float, turn: _Turn) -> list[Cause]:
     """Lateness starts pods whatever its cause, so their start is blamed only if nothing else was seen."""
-    seen = [each for each in causes if age(each.last_seen, turn.now) <= waited and each.reason != Delay.UNKNOWN]
+    seen = [each for each in causes if age(each.last_seen, turn.now) <= waited and each.reason != Holdup.UNKNOWN]
     if not seen:
-        causes = _seen(causes, Delay.UNKNOWN, "Nothing that was seen explains it.", turn.now)
-    blamed = ([each for each in seen if each.reason != Delay.PODS_STARTING] or seen or causes)[-1]
+        causes = _seen(causes, Holdup.UNKNOWN, "Nothing that was seen explains it.", turn.now)
+    blamed = ([each for each in seen if each.reason != Holdup.PODS_STARTING] or seen or causes)[-1]
     seconds = turn.seconds or turn.report.spec.interval  # a new leader's first sample counts too
     longer = blamed.model_copy(update={"seconds": round(blamed.seconds + seconds, 3)})
     return [longer if each is blamed else each for each in causes]
 
 
 def _extended(
-    episode: LateEpisode, late: tuple[float, str], causes: list[Cause], need: Need, turn: _Turn
+    episode: LateEpisode, late: tuple[float, str], causes: list[Cause], need: NeededRate, turn: _Turn
 ) -> LateEpisode:
     (before, after), status, spec = turn.totals, turn.status, turn.report.spec
     new, cause, hour = after.since(before), max(causes, key=lambda each: each.seconds), status.last_hour or ()

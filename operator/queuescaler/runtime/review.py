@@ -10,7 +10,7 @@ from queuescaler.resource.durations import show
 from queuescaler.resource.spec import PAUSE_ANNOTATION, Spec
 from queuescaler.resource.status import LateEpisode, PodPeriod, Status
 from queuescaler.runtime.advice import NEXT_STEPS
-from queuescaler.runtime.hindsight import WEEK, Delay, age, highest, target_of
+from queuescaler.runtime.hindsight import WEEK, Holdup, age, highest, target_of
 from queuescaler.scaling.decision import Reason, Trouble, figure, several, whole_pods
 from queuescaler.scaling.report.totals import HOUR
 from queuescaler.scaling.settings import AIM
@@ -33,8 +33,8 @@ _PREFETCH_LESS = "Set worker_prefetch_multiplier = 1, with task_acks_late"
 _IN_THE_WORKERS: dict[str, str] = {
     Trouble.PREFETCHING: "Messages wait behind others in the workers' buffers. Give XREADGROUP a COUNT of 1, "
     "or of a pod's free slots",
-    Delay.TASKS_PREFETCHED: f"Tasks wait behind long ones in the workers' buffers. {_PREFETCH_LESS}",
-    Delay.TASKS_STRANDED: f"Tasks wait in the buffers of workers that were killed or are stopping. {_PREFETCH_LESS}",
+    Holdup.TASKS_PREFETCHED: f"Tasks wait behind long ones in the workers' buffers. {_PREFETCH_LESS}",
+    Holdup.TASKS_STRANDED: f"Tasks wait in the buffers of workers that were killed or are stopping. {_PREFETCH_LESS}",
 }
 
 
@@ -105,14 +105,14 @@ def _for_want_of_pods(spec: Spec, status: Status, episodes: list[LateEpisode]) -
     most, least = whole_pods(MARGIN * if_started), max(1, whole_pods(MARGIN * if_running))
     if reason == Trouble.AT_MAX_REPLICAS and if_started > spec.max_replicas:
         return Advice(reason, f"Raise maxReplicas from {spec.max_replicas} to {most}: {limit}.", {"maxReplicas": most})
-    if reason == Delay.MAX_STEP and step and if_started > step:
+    if reason == Holdup.MAX_STEP and step and if_started > step:
         return Advice(reason, f"Raise scaleUp.maxStep from {step} to {most}: {limit}.", {"scaleUp": {"maxStep": most}})
     # Until pods have started, it is not known that they can.
     starting = episodes[-1].until == status.last_sample_time and (status.ready_replicas or 0) < (
         status.current_replicas or 0
     )
     too_few = if_running > spec.min_replicas or not spec.min_replicas
-    if reason == Delay.PODS_STARTING and too_few and status.startup_seconds and not starting:
+    if reason == Holdup.PODS_STARTING and too_few and status.startup_seconds and not starting:
         takes = f", which takes {show(status.startup_seconds)}"
         change = {"minReplicas": least} | ({"maxReplicas": least} if least > spec.max_replicas else {})
         also = ", and maxReplicas with it" if "maxReplicas" in change else ""
@@ -124,9 +124,9 @@ def _for_want_of_pods(spec: Spec, status: Status, episodes: list[LateEpisode]) -
 def _for_other_causes(spec: Spec, status: Status, episodes: list[LateEpisode], now: datetime) -> Advice | None:
     last, harm, scaling = episodes[-1], _harm(episodes), status.condition("Scaling")
     reason, rate = last.reason, figure(MARGIN * highest([each.need for each in episodes]).rate)
-    if reason == Delay.PAUSED and scaling and scaling.reason == reason:
+    if reason == Holdup.PAUSED and scaling and scaling.reason == reason:
         return Advice(reason, f"Remove the annotation {PAUSE_ANNOTATION}: {harm} while it held the count.")
-    if reason == Delay.ADVISING and spec.mode == "Advise":
+    if reason == Holdup.ADVISING and spec.mode == "Advise":
         return Advice(reason, f"Set mode: Auto: {harm} while there were fewer pods than advised.", {"mode": "Auto"})
     if age(last.until, now) > UNSEEN_FIX_SECONDS or _seems_cured(spec, status, episodes, now):
         return None
@@ -136,7 +136,7 @@ def _for_other_causes(spec: Spec, status: Status, episodes: list[LateEpisode], n
         return Advice(reason, f"{last.message} Have what the workers wait for take {rate}/s: {harm}.")
     if reason == Trouble.RATE_LIMITED:
         return Advice(reason, f"Raise the library's own limit on {last.queue!r} to let {rate}/s through: {harm}.")
-    if reason == Delay.TASKS_HELD_BACK:  # that limit is each worker's own, and one worker may take them all
+    if reason == Holdup.TASKS_HELD_BACK:  # that limit is each worker's own, and one worker may take them all
         return Advice(reason, f"Workers with room hold tasks back. Raise the tasks' rate_limit to {rate}/s: {harm}.")
     return None
 
@@ -144,7 +144,7 @@ def _for_other_causes(spec: Spec, status: Status, episodes: list[LateEpisode], n
 def _seems_cured(spec: Spec, status: Status, episodes: list[LateEpisode], now: datetime) -> bool:
     """The last hour was on time, without that cause, under a load like the one that was late."""
     reason, hindsight = episodes[-1].reason, status.hindsight
-    if reason == Delay.TASKS_STRANDED or not hindsight:  # it takes a kill to strand tasks, and no load shows that
+    if reason == Holdup.TASKS_STRANDED or not hindsight:  # it takes a kill to strand tasks, and no load shows that
         return False
     periods = _last_hour(status, now)
     seen = [each.reason for each in status.late_episodes or () if age(each.until, now) < HOUR]
@@ -168,7 +168,7 @@ def _for_waste(spec: Spec, status: Status, now: datetime) -> Iterator[Advice]:
     watched, seconds = sum(each.seconds for each in tallies), sum(each.seconds for each in periods)
     # Spare pods are no waste where messages have been late.
     late = any(
-        age(each.until, now) < HOUR or each.reason == Delay.PODS_STARTING for each in broken_promises(status, now)
+        age(each.until, now) < HOUR or each.reason == Holdup.PODS_STARTING for each in broken_promises(status, now)
     )
     if watched < MIN_WATCHED_SECONDS or late or status.pod_use_percent is None:
         return
