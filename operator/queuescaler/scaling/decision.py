@@ -41,29 +41,24 @@ class Reason(StrEnum):
     PAUSED = "Paused"
 
 
+_NAMED_EVEN_IF_THEY_AGREE = Reason.ASLEEP, Reason.SCHEDULED, Reason.WORKERS_STALLED
+
+
 class Choice(NamedTuple):
     replicas: int
     reason: Reason
     message: str
 
 
-@dataclass(frozen=True, slots=True, order=True)
-class Bound:
-    replicas: int
-    reason: Reason
-    because: str
-    names_the_reason: bool = False  # also when it only agrees with the count
+class Floor(Choice):
+    """At least so many. The message is a clause that says why."""
 
 
-class Floor(Bound):
-    """At least so many."""
-
-
-class Cap(Bound):
+class Cap(Choice):
     """At most so many."""
 
 
-def resolve(choice: Choice, *tier: Bound | None) -> Choice:
+def resolve(choice: Choice, *tier: Floor | Cap | None) -> Choice:
     """The lowest cap applies, and then the highest floor, in whatever order they are given.
 
     Each of the two that moves the count adds its sentence to the message.
@@ -71,8 +66,8 @@ def resolve(choice: Choice, *tier: Bound | None) -> Choice:
     cap = min((each for each in tier if isinstance(each, Cap)), default=None)
     floor = max((each for each in tier if isinstance(each, Floor)), default=None)
     for bound, sign in ((cap, -1), (floor, 1)):
-        if bound and sign * (bound.replicas - choice.replicas) + bound.names_the_reason > 0:
-            choice = Choice(bound.replicas, bound.reason, f"{choice.message} {bound.because}, so {bound.replicas}.")
+        if bound and sign * (bound.replicas - choice.replicas) + (bound.reason in _NAMED_EVEN_IF_THEY_AGREE) > 0:
+            choice = Choice(bound.replicas, bound.reason, f"{choice.message} {bound.message}, so {bound.replicas}.")
     return choice
 
 

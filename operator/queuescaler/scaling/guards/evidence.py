@@ -17,8 +17,7 @@ def while_nothing_finishes(inputs: Inputs) -> Cap | None:
     """They may be hung, or in long jobs. A few more are tried, or a slot for each message if maxReplicas has room."""
     state, stall = inputs.state, inputs.state.stall
     if state.outage:
-        because = "The workers have paused, since nearly every message fails"
-        return Cap(inputs.current, Reason.WORKERS_STALLED, because, names_the_reason=True)
+        return Cap(inputs.current, Reason.WORKERS_STALLED, "The workers have paused, since nearly every message fails")
     messages = inputs.queue.waiting + 2 * inputs.arrival_rate * inputs.settings.drain_time
     a_slot_each = inputs.queue.in_flight + messages <= inputs.settings.max_replicas * state.concurrency.slots
     doubtful = stall.unusual or (stall.pods and (state.occupancy.caught or not inputs.rate_is_learned))

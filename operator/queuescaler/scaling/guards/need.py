@@ -3,7 +3,7 @@
 import math
 
 from queuescaler.resource.durations import show
-from queuescaler.scaling.decision import Bound, Cap, Floor, Reason, figure, rounded, several, whole_pods
+from queuescaler.scaling.decision import Cap, Floor, Reason, figure, rounded, several, whole_pods
 from queuescaler.scaling.estimate.jobs import MAX_FIRST_JOB_SECONDS
 from queuescaler.scaling.estimate.startup import SLOW
 from queuescaler.scaling.forecast import to_meet, whole
@@ -94,7 +94,7 @@ def for_jobs_falling_due(inputs: Inputs) -> Floor | None:
     return Floor(min(whole_pods(need), most), Reason.FALLING_DUE, because)
 
 
-def awake_or_asleep(inputs: Inputs) -> Bound:
+def awake_or_asleep(inputs: Inputs) -> Floor | Cap:
     state, queue = inputs.state, inputs.queue
     idle_for, watched_for = inputs.time - state.last_work_at, inputs.time - state.watched_since
     if queue.waiting or queue.claimed or queue.in_flight or (watched_for and not idle_for):
@@ -102,7 +102,7 @@ def awake_or_asleep(inputs: Inputs) -> Bound:
     idle_timeout = _delay(inputs) * (2 if inputs.settings.scale_down_delay is None else 1)
     if inputs.last_desired and (idle_for < idle_timeout or watched_for < MIN_HISTORY_SECONDS):
         return Floor(1, Reason.AWAKE, f"The stream has been idle for less than {show(idle_timeout)}")
-    return Cap(0, Reason.ASLEEP, "Nothing is waiting or in flight", names_the_reason=True)
+    return Cap(0, Reason.ASLEEP, "Nothing is waiting or in flight")
 
 
 def scale_down_delay(inputs: Inputs, replicas: int) -> tuple[Floor | None, tuple[tuple[float, int], ...]]:

@@ -16,7 +16,7 @@ def within_spec(choice: Choice, sample: Sample, unmeasured_for: float, settings:
         choice,
         at_once if most < settings.max_replicas else None,
         Floor(settings.min_replicas, Reason.AT_MIN_REPLICAS, "minReplicas is higher"),
-        Floor(settings.scheduled, Reason.SCHEDULED, "A schedule sets the floor", bool(settings.scheduled)),
+        Floor(settings.scheduled, Reason.SCHEDULED, "A schedule sets the floor") if settings.scheduled else None,
         _fallback(sample, unmeasured_for, settings.fallback_replicas),
     )
     return resolve(choice, Cap(settings.max_replicas, Reason.AT_MAX_REPLICAS, "maxReplicas is lower"))
