@@ -6,9 +6,8 @@ import math
 import pytest
 
 from queuescaler.scaling.decision import Cap, Choice, DownstreamLimit, Estimates, Floor, Reason, resolve
-from queuescaler.scaling.estimate.arrivals import Arrivals
+from queuescaler.scaling.estimate.arrivals import Arrivals, Backlog
 from queuescaler.scaling.estimate.average import Tally
-from queuescaler.scaling.estimate.backlog import Backlog
 from queuescaler.scaling.estimate.interval import Interval
 from queuescaler.scaling.estimate.jobs import Jobs, Occupancy
 from queuescaler.scaling.estimate.limit import Experiment, Quota

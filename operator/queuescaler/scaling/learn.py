@@ -1,7 +1,7 @@
 """Adds one sample to the state, in one pass. Each estimator is fed once, after those that it depends on."""
 
+from queuescaler.scaling.estimate.arrivals import learn_each
 from queuescaler.scaling.estimate.average import Tally
-from queuescaler.scaling.estimate.backlog import learn_each
 from queuescaler.scaling.estimate.interval import Interval
 from queuescaler.scaling.estimate.jobs import abandoned_entries
 from queuescaler.scaling.estimate.service import SEVERAL, Concurrency

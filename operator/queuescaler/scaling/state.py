@@ -6,9 +6,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from queuescaler.scaling.decision import Estimates, Pressure
-from queuescaler.scaling.estimate.arrivals import Arrivals
+from queuescaler.scaling.estimate.arrivals import Arrivals, QueueEstimates
 from queuescaler.scaling.estimate.average import Average, Tally
-from queuescaler.scaling.estimate.backlog import QueueEstimates
 from queuescaler.scaling.estimate.jobs import Jobs, Occupancy
 from queuescaler.scaling.estimate.limit import Experiment, Quota
 from queuescaler.scaling.estimate.reserve import Reserve

@@ -7,7 +7,7 @@ message's age at each sample says when they had arrived.
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from queuescaler.scaling.estimate.backlog import COHORTS_PER_DRAIN_TIME
+from queuescaler.scaling.estimate.arrivals import COHORTS_PER_DRAIN_TIME
 from queuescaler.scaling.estimate.interval import Interval
 from queuescaler.scaling.report.buffers import Buffers
 from queuescaler.scaling.report.totals import Spread, count_of, split
