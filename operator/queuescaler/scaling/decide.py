@@ -20,7 +20,7 @@ from queuescaler.scaling.state import Measured, State
 
 
 def decide(settings: Settings, sample: Sample, old: State) -> tuple[Decision, State]:
-    old = old.for_fleet(sample.fleet.identity)
+    old = old.for_fleet(sample.fleet)
     if isinstance(sample.queue, Unknown):
         return _hold_unmeasured(settings, sample, old)
     now = Measured(sample.time, within_reach(sample.queue, old.unread), sample.fleet)
@@ -82,7 +82,7 @@ def _learn_reserve(last: Measured, inputs: Inputs, account: Account, clock: floa
     held_back = state.stall.lasting or any(each.allowed is not None for each in inputs.queues)
     stuck = fleet.obstacle or state.startup.stuck(time - MIN_STUCK_SECONDS)  # so a start that is only slow still counts
     excused = bool(blind or held_back or stuck or state.experiment.limit or settings.paused_at is not None)
-    could_grow = state.occupancy.working < settings.max_replicas and fleet.replicas >= inputs.last_desired
+    could_grow = state.occupancy.working < settings.max_replicas and fleet.replicas >= state.last_desired
     pods_were_short = time - state.last_wait_at <= max(urgent.drain_time, state.jobs.long_after)
     share = 1 / max(state.concurrency.slots, (inputs.service_rate or 0) * urgent.drain_time)
     late = share * new.late if could_grow and pods_were_short else 0
@@ -96,8 +96,7 @@ def _hold_unmeasured(settings: Settings, sample: Sample, state: State) -> tuple[
     """Unknown is never zero."""
     account = state.account.add(sample, settings, busy_pods=0, acknowledging=state.jobs.acknowledging)
     since = sample.time if state.unmeasured_since is None else state.unmeasured_since
-    replicas = sample.fleet.replicas if state.last_desired is None else state.last_desired
-    held = Choice(replicas, Reason.UNMEASURED, f"The queue can't be measured: keeping {replicas}.")
+    held = Choice(state.last_desired, Reason.UNMEASURED, f"The queue can't be measured: keeping {state.last_desired}.")
     choice = within_spec(held, sample, sample.time - since, settings)
     state = state.interrupted()._replace(account=account, unmeasured_since=since, last_desired=choice.replicas)
     estimates = replace(_estimates(state, sample.time, settings), arrival_rate=None)

@@ -14,7 +14,7 @@ ROUNDING = 0.1  # pods; a need this far above a whole number is left to the queu
 
 
 def forecast(inputs: Inputs) -> Choice:
-    rate, kept = inputs.service_rate, inputs.last_desired
+    rate, kept = inputs.service_rate, inputs.state.last_desired
     if rate is None:
         return Choice(kept, Reason.LEARNING, f"A pod's rate is not known yet: keeping {kept}.")
     backlogs: dict[tuple[str, float], int] = defaultdict(int)

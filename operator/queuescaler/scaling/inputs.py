@@ -68,13 +68,9 @@ class Inputs(NamedTuple):
         return cls(*now, settings, state, rounded(max(0, arriving)), rate and rounded(rate), startup, queues, deadlines)
 
     @property
-    def last_desired(self) -> int:
-        return self.fleet.replicas if self.state.last_desired is None else self.state.last_desired
-
-    @property
     def current(self) -> int:
         """The pods that can be kept with no new decision to grow."""
-        return max(self.fleet.replicas, self.last_desired)
+        return max(self.fleet.replicas, self.state.last_desired)
 
     @property
     def rate_is_learned(self) -> bool:

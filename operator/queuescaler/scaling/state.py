@@ -58,8 +58,8 @@ class State(NamedTuple):
     reserve: Reserve = Reserve()
 
     # What was decided
-    fleet_identity: str = ""
-    last_desired: int | None = None
+    fleet_identity: str | None = None
+    last_desired: int = 0  # for new pods, as many as there are
     recent_needs: tuple[tuple[float, int], ...] = ()  # when, and how many; each lower than the one before
     pressures: Mapping[QueueKey, Pressure] = {}
 
@@ -93,8 +93,8 @@ class State(NamedTuple):
         account = self.account.without_streams()
         return self._replace(last=None, arrivals=Arrivals(), queues={}, losses=Losses(), account=account)
 
-    def for_fleet(self, identity: str) -> "State":
+    def for_fleet(self, fleet: Fleet) -> "State":
         """Decisions that were made for other pods, or that nothing followed, don't bind these."""
-        if identity == self.fleet_identity:
+        if fleet.identity == self.fleet_identity:
             return self
-        return self.interrupted()._replace(fleet_identity=identity, last_desired=None, recent_needs=())
+        return self.interrupted()._replace(fleet_identity=fleet.identity, last_desired=fleet.replicas, recent_needs=())

@@ -24,7 +24,7 @@ def while_nothing_finishes(inputs: Inputs) -> Cap | None:
     if not doubtful or (inputs.queue.in_flight and a_slot_each):
         return None
     reason, most = Reason.WORKERS_STALLED if stall.unusual else Reason.LEARNING, math.ceil(STEP * (stall.pods + 1))
-    return Cap(max(inputs.last_desired, most), reason, "The ready pods are finishing nothing")
+    return Cap(max(state.last_desired, most), reason, "The ready pods are finishing nothing")
 
 
 def while_pods_dont_start(inputs: Inputs) -> Cap | None:
@@ -34,7 +34,7 @@ def while_pods_dont_start(inputs: Inputs) -> Cap | None:
         return None
     maybe_only_slow = inputs.time - startup.starts[0].asked_at < MIN_STUCK_SECONDS  # so the arrivals get their pods
     for_arrivals = math.ceil(STEP * inputs.load) + inputs.state.occupancy.caught if maybe_only_slow else 0
-    most = max(inputs.last_desired, math.ceil(STEP * inputs.fleet.ready) + 1, for_arrivals)
+    most = max(inputs.state.last_desired, math.ceil(STEP * inputs.fleet.ready) + 1, for_arrivals)
     return Cap(most, Reason.PODS_NOT_READY, f"Still waiting for {several(overdue, 'pod')} to start")
 
 
@@ -55,6 +55,6 @@ def for_a_limit_downstream(inputs: Inputs) -> Cap | None:
 
 
 def for_what_is_unseen(inputs: Inputs) -> Floor | None:
-    floors = {Effect.HOLDS: inputs.last_desired, Effect.KEEPS_ONE_POD: 1}
+    floors = {Effect.HOLDS: inputs.state.last_desired, Effect.KEEPS_ONE_POD: 1}
     least = max((floors.get(remark.effect, 0) for remark in inputs.queue.remarks), default=0)
     return Floor(least, Reason.UNSEEN_WORK, "There may be work that can't be seen") if least else None

@@ -100,7 +100,7 @@ def awake_or_asleep(inputs: Inputs) -> Floor | Cap:
     if queue.waiting or queue.claimed or queue.in_flight or (watched_for and not idle_for):
         return Floor(1, Reason.AWAKE, "There is work in the stream")
     idle_timeout = _delay(inputs) * (2 if inputs.settings.scale_down_delay is None else 1)
-    if inputs.last_desired and (idle_for < idle_timeout or watched_for < MIN_HISTORY_SECONDS):
+    if state.last_desired and (idle_for < idle_timeout or watched_for < MIN_HISTORY_SECONDS):
         return Floor(1, Reason.AWAKE, f"The stream has been idle for less than {show(idle_timeout)}")
     return Cap(0, Reason.ASLEEP, "Nothing is waiting or in flight")
 
@@ -113,7 +113,7 @@ def scale_down_delay(inputs: Inputs, replicas: int) -> tuple[Floor | None, tuple
     if all(queue.allowed for queue in inputs.queues):  # the library states what more pods would do: nothing
         return None, needs[-1:]
     if replicas and inputs.time - inputs.state.watched_since < max(MIN_HISTORY_SECONDS, delay):
-        return Floor(inputs.last_desired, Reason.HOLDING, "There is too little history to scale down on"), needs
+        return Floor(inputs.state.last_desired, Reason.HOLDING, "There is too little history to scale down on"), needs
     because = f"More were needed within the last {show(delay)}"
     return Floor(min(inputs.current, needs[0][1]), Reason.HOLDING, because), needs
 
