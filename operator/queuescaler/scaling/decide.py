@@ -23,7 +23,7 @@ def decide(settings: Settings, sample: Sample, old: State) -> tuple[Decision, St
     old = old.for_fleet(sample.fleet)
     if isinstance(sample.queue, Unknown):
         return _hold_unmeasured(settings, sample, old)
-    now = Measured(sample.time, within_reach(sample.queue, old.unread), sample.fleet)
+    now = Measured(sample.time, within_reach(sample.queue, old.queues), sample.fleet)
     state = learn(old, now, settings)
     state = state._replace(pod_names=running_jobs.names_with(state.pod_names, now.fleet.pods or ()))
     inputs = Inputs.of(now, sample.queue, state, settings)

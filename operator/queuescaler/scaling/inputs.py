@@ -1,11 +1,12 @@
 """All that the forecast, the guards and the reports may look at."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from queuescaler.scaling.decision import rounded
+from queuescaler.scaling.estimate.arrivals import ByQueue
 from queuescaler.scaling.estimate.jobs import ROUNDS
 from queuescaler.scaling.sample import Fleet, QueueKey, Reading
 from queuescaler.scaling.settings import AIM, USEFUL, Settings
@@ -28,7 +29,7 @@ class QueueInputs(NamedTuple):
     others_waiting: int
     others_arriving: float
     waiting: int  # those that more pods would begin sooner
-    allowed: float | None  # messages a second, if something other than the pods sets the pace
+    allowed: float | None  # messages a second, if something other than the pods sets the pace; 0 if nobody reads it
 
     @property
     def age(self) -> float:
@@ -141,8 +142,9 @@ def _rate(state: State, queue: Reading) -> float | None:
     return max(rate or 0, slots / seconds) if early and seconds else rate
 
 
-def within_reach(queue: Reading, unread: Collection[QueueKey]) -> Reading:
+def within_reach(queue: Reading, known: ByQueue) -> Reading:
     """Moves them from `waiting` to `claimed`: those that a worker has taken, or a limit holds back, or nobody reads."""
+    unread = [key for key, each in known.items() if each.turns.unread]
     if not (queue.claimed or unread or any(each.allowance for each in queue.by_queue().values())):
         return queue
     parts = {

@@ -79,11 +79,6 @@ class State(NamedTuple):
             account=Account(last_hour=known.last_hour, queues=by_queue),
         )
 
-    @property
-    def unread(self) -> list[QueueKey]:
-        """The queues that workers with room take nothing from."""
-        return [key for key, queue in self.queues.items() if queue.turns.unread]
-
     def interrupted(self) -> "State":
         """For when the next reading's totals may not continue the last one's, as from a new sampler."""
         last = self.last

@@ -27,12 +27,10 @@ class Tally(NamedTuple):
     def plus(self, other: "Tally") -> "Tally":
         return Tally(self.events + other.events, self.exposure + other.exposure, self.seconds + other.seconds)
 
-    def times(self, factor: float) -> "Tally":
-        return Tally(factor * self.events, factor * self.exposure, factor * self.seconds)
-
     def faded(self, events: float = math.inf, seconds: float = math.inf, exposure: float = math.inf) -> "Tally":
         """The same rate, with the weight of at most so much."""
-        return self.times(1 / max(1, self.events / events, self.seconds / seconds, self.exposure / exposure))
+        factor = 1 / max(1, self.events / events, self.seconds / seconds, self.exposure / exposure)
+        return Tally(factor * self.events, factor * self.exposure, factor * self.seconds)
 
 
 def sigmas(events: float, expected: float) -> float:

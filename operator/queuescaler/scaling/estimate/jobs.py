@@ -79,15 +79,12 @@ class Jobs(NamedTuple):
         held = interval.after.held if self.acknowledging else ()
         return sum(each.entries for each in held if 0 < self._overrun(each) <= interval.seconds)
 
-    def long_held(self, queue: Reading) -> int:
-        return sum(held.entries for held in queue.held if self._overrun(held) > 0)
-
     def occupancy(self, queue: Reading, fleet: Fleet, working: int, before: Occupancy, judge: bool) -> Occupancy:
         """Unless it may `judge`, no more pods are caught than before."""
         if not self.acknowledging:
             return Occupancy(working)
         abandoned = abandoned_entries(queue, fleet)
-        long = max(0, self.long_held(queue) - abandoned)
+        long = max(0, sum(held.entries for held in queue.held if self._overrun(held) > 0) - abandoned)
         in_progress = max(0, queue.in_flight - abandoned - long)
         per_entry = before.caught_per_entry * (FADING if queue.waiting else 1)  # while the queue could show it again
         if queue.waiting and long and judge:

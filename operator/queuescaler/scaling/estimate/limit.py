@@ -95,8 +95,8 @@ class Experiment(NamedTuple):
         return self if self.confirmed else self._replace(confirmed=True, until=time + RETRY_SECONDS)
 
     def _try_more(self, limit: DownstreamLimit, time: float) -> "Experiment":
-        uncrowded = Tally(limit.uncrowded_rate, 1, 1).times(TRIAL_JOBS / limit.uncrowded_rate)
-        return Experiment(uncrowded, self.latest, until=time + RETRY_SECONDS)
+        seconds = TRIAL_JOBS / limit.uncrowded_rate
+        return Experiment(Tally(TRIAL_JOBS, seconds, seconds), self.latest, until=time + RETRY_SECONDS)
 
 
 def _same_size(pods: float, other: float) -> bool:

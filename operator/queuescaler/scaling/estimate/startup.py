@@ -17,7 +17,6 @@ class Start(NamedTuple):
     asked_at: float
     patience: float  # seconds until it is overdue
     weight: float = 0.0  # each scale-up weighs 1 in all, so that a bad image is only one bad figure
-    new: bool = False  # we saw it asked for. A pod that has turned unready is no start
 
 
 class Startup(NamedTuple):
@@ -42,18 +41,18 @@ class Startup(NamedTuple):
             return self
         seen, patience = since < time, OVERDUE * self.seconds(SLOW)
         weight = 1 / added if added and seen and not self.starts else 0  # an order behind another shares its delay
-        starts = [*self.starts, *[Start(since, patience, weight, seen)] * added][: max(0, len(self.starts) + added)]
+        starts = [*self.starts, *[Start(since, patience, weight)] * added][: max(0, len(self.starts) + added)]
         young = sum(time - start.asked_at < RETRY_SECONDS for start in starts)
         not_reading = 0 if reading is None else min(max(0, fleet.replicas - reading), young)
         starting = max(fleet.replicas - fleet.ready, round(not_reading))
-        starts += [Start(time, patience)] * (starting - len(starts))
+        starts += [Start(time, patience)] * (starting - len(starts))  # a pod that has turned unready weighs nothing
 
         first = min(self.stuck(time), starting)  # a pod that is stuck is the least likely to be the one that made it
         begun, midway = range(first, first + len(starts) - starting), (since + time) / 2
         timed = reading is not None or not self.curve.longest
         spans = (
             (since - asked_at, (midway if place in begun else time) - asked_at, weight, place in begun and timed)
-            for place, (asked_at, _, weight, _) in enumerate(starts)
+            for place, (asked_at, _, weight) in enumerate(starts)
         )
         return Startup(self.curve.add(spans, MEMORY_SCALE_UPS), (*starts[:first], *starts[begun.stop :]))
 

@@ -48,7 +48,7 @@ def _not_consumed(inputs: Inputs) -> Alarm | None:
     # Of a lone stream, an idle pod can't be told from one that reads with NOACK.
     all_idle = state.stall.lasting and not queue.in_flight and len(inputs.queues) > 1
     nobody_reads = all_idle or queue.deaf >= max(1, inputs.fleet.ready)
-    unread = [each for each in inputs.queues if each.key in state.unread or (nobody_reads and each.waiting)]
+    unread = [each for each in inputs.queues if each.allowed == 0 or (nobody_reads and each.waiting)]
     if not unread:
         return None
     names = ", ".join(_name_of(each) for each in unread)
