@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from queuescaler.scaling.decision import Choice, Decision, Estimates, QueueOutlook, Reason, resolve
+from queuescaler.scaling.estimate.interval import Interval
 from queuescaler.scaling.estimate.jobs import abandoned_entries
 from queuescaler.scaling.estimate.reserve import Lateness, Reserve
 from queuescaler.scaling.estimate.startup import MIN_STUCK_SECONDS
@@ -16,20 +17,21 @@ from queuescaler.scaling.report.conditions import alarm
 from queuescaler.scaling.report.pressure import highest, pressures
 from queuescaler.scaling.sample import ONLY_QUEUE, Sample, Unknown
 from queuescaler.scaling.settings import TOLERATED, Settings
-from queuescaler.scaling.state import Measured, State
+from queuescaler.scaling.state import State
 
 
 def decide(settings: Settings, sample: Sample, old: State) -> tuple[Decision, State]:
     old = old.for_fleet(sample.fleet)
     if isinstance(sample.queue, Unknown):
         return _hold_unmeasured(settings, sample, old)
-    now = Measured(sample.time, within_reach(sample.queue, old.queues), sample.fleet)
-    state = learn(old, now, settings)
-    state = state._replace(pod_names=running_jobs.names_with(state.pod_names, now.fleet.pods or ()))
-    inputs = Inputs.of(now, sample.queue, state, settings)
+    time, queue, fleet = sample.time, within_reach(sample.queue, old.queues), sample.fleet
+    since_last = Interval(time, time - old.time if old.queue else 0, old.queue or queue, queue)
+    state = learn(old, since_last, fleet, settings)
+    state = state._replace(pod_names=running_jobs.names_with(state.pod_names, fleet.pods or ()))
+    inputs = Inputs.of(queue, sample.queue, state, settings)
     account = state.account.add(sample, settings, busy_pods=inputs.pods_in_use, acknowledging=state.jobs.acknowledging)
-    clock = sample.time + sample.clock_offset
-    reserve = _learn_reserve(old.last or now, inputs, account, clock)
+    clock = time + sample.clock_offset
+    reserve = _learn_reserve(since_last, inputs, account, clock)
     spare = reserve.kept(clock, need.lead(inputs)) if reserve.pods else 0
 
     needed = resolve(
@@ -59,9 +61,9 @@ def decide(settings: Settings, sample: Sample, old: State) -> tuple[Decision, St
     state = state._replace(account=account, reserve=reserve, last_desired=choice.replicas, recent_needs=needs)
     decision = Decision(
         *choice,
-        _estimates(state, now.time, settings),
+        _estimates(state, time, settings),
         spare,
-        abandoned_entries(now.queue, now.fleet),
+        abandoned_entries(queue, fleet),
         trouble,
         jobs,
         highest(told),
@@ -72,7 +74,7 @@ def decide(settings: Settings, sample: Sample, old: State) -> tuple[Decision, St
     return decision, state._replace(pressures=told)
 
 
-def _learn_reserve(last: Measured, inputs: Inputs, account: Account, clock: float) -> Reserve:
+def _learn_reserve(interval: Interval, inputs: Inputs, account: Account, clock: float) -> Reserve:
     """Only lateness that more pods would have saved counts."""
     time, queue, fleet, settings, state, *_ = inputs
     if not settings.on_time_target:
@@ -88,8 +90,8 @@ def _learn_reserve(last: Measured, inputs: Inputs, account: Account, clock: floa
     late = share * new.late if could_grow and pods_were_short else 0
     allowed = share * (new.started - new.late) * (1 - settings.on_time_target / 100)
     lateness = Lateness(late, allowed, used > 1, excused and (used > TOLERATED or new.late > 0))
-    arrived = queue.waiting * (last.time == time) if blind else queue.arrived - last.queue.arrived
-    return state.reserve.learn(clock, time - last.time, arrived, lateness, max(settings.drain_time, inputs.startup))
+    arrived = queue.waiting * (interval.seconds == 0) if blind else interval.arrivals
+    return state.reserve.learn(clock, interval.seconds, arrived, lateness, max(settings.drain_time, inputs.startup))
 
 
 def _hold_unmeasured(settings: Settings, sample: Sample, state: State) -> tuple[Decision, State]:

@@ -10,7 +10,7 @@ from queuescaler.scaling.estimate.arrivals import ByQueue
 from queuescaler.scaling.estimate.jobs import ROUNDS
 from queuescaler.scaling.sample import Fleet, QueueKey, Reading
 from queuescaler.scaling.settings import AIM, USEFUL, Settings
-from queuescaler.scaling.state import Measured, State
+from queuescaler.scaling.state import State
 
 
 class Deadline(NamedTuple):
@@ -54,19 +54,20 @@ class Inputs(NamedTuple):
     deadlines: list[Deadline]  # of all the queues
 
     @classmethod
-    def of(cls, now: Measured, whole: Reading, state: State, settings: Settings) -> "Inputs":
+    def of(cls, total: Reading, whole: Reading, state: State, settings: Settings) -> "Inputs":
         """Figures are rounded here as they are printed, so that every sum checks by hand."""
-        rate, startup = settings.service_rate or _rate(state, now.queue), rounded(state.startup.seconds())
-        queues = list(_each_queue(now, whole, state, settings, (rate or 0) / state.concurrency.slots))
-        arriving = state.arrivals.rate(now.time, settings.drain_time)
+        rate, startup = settings.service_rate or _rate(state, total), rounded(state.startup.seconds())
+        queues = list(_each_queue(total, whole, state, settings, (rate or 0) / state.concurrency.slots))
+        arriving = state.arrivals.rate(state.time, settings.drain_time)
         arriving += sum(each.allowed - each.arrival_rate for each in queues if each.allowed is not None)
         deadlines = [
             Deadline(queue.with_others(count, seconds), seconds - (1 - AIM) * queue.drain_time)
             for queue in queues
             if queue.waiting
-            for count, seconds in state.queues[queue.key].backlog.deadlines(now.time, queue.reading, queue.drain_time)
+            for count, seconds in state.queues[queue.key].backlog.deadlines(state.time, queue.reading, queue.drain_time)
         ]
-        return cls(*now, settings, state, rounded(max(0, arriving)), rate and rounded(rate), startup, queues, deadlines)
+        arriving, rate = rounded(max(0, arriving)), rate and rounded(rate)
+        return cls(state.time, total, state.fleet, settings, state, arriving, rate, startup, queues, deadlines)
 
     @property
     def current(self) -> int:
@@ -117,15 +118,15 @@ class Inputs(NamedTuple):
         return min(occupancy.working, busy + occupancy.caught)
 
 
-def _each_queue(now: Measured, whole: Reading, state: State, settings: Settings, slot: float) -> Iterator[QueueInputs]:
+def _each_queue(total: Reading, whole: Reading, state: State, settings: Settings, slot: float) -> Iterator[QueueInputs]:
     """`slot` is the messages a second that one slot does."""
-    readings = now.queue.by_queue()
-    rates = {key: rounded(state.queues[key].arrivals.rate(now.time, settings.drain_time)) for key in readings}
+    readings = total.by_queue()
+    rates = {key: rounded(state.queues[key].arrivals.rate(state.time, settings.drain_time)) for key in readings}
     backlogs, arriving = sum(bool(reading.waiting) for reading in readings.values()), sum(rates.values())
     for key, reading in whole.by_queue().items():
         turns, waiting, drain_time = state.queues[key].turns, readings[key].waiting, settings.drain_time_of(key)
         allowed = 0 if turns.unread else allowed_rate(reading, slot, drain_time)
-        share, others = turns.share(backlogs - bool(waiting)), (now.queue.waiting - waiting, arriving - rates[key])
+        share, others = turns.share(backlogs - bool(waiting)), (total.waiting - waiting, arriving - rates[key])
         yield QueueInputs(key, reading, drain_time, rates[key], share, *others, waiting * (allowed is None), allowed)
 
 

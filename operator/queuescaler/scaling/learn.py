@@ -6,34 +6,33 @@ from queuescaler.scaling.estimate.interval import Interval
 from queuescaler.scaling.estimate.jobs import abandoned_entries
 from queuescaler.scaling.estimate.service import SEVERAL, Concurrency
 from queuescaler.scaling.estimate.work import GROWTH, Stall, Work
-from queuescaler.scaling.sample import OUTAGE_SUFFIX
+from queuescaler.scaling.sample import OUTAGE_SUFFIX, Fleet, Reading
 from queuescaler.scaling.settings import MIN_HISTORY_SECONDS, MIN_WINDOW_SECONDS, Settings
-from queuescaler.scaling.state import Measured, State
+from queuescaler.scaling.state import State
 
 
-def learn(old: State, now: Measured, settings: Settings) -> State:
-    (time, queue, fleet), last = now, old.last or now
-    since_last = Interval(time, time - last.time, last.queue, queue)
+def learn(old: State, since_last: Interval, fleet: Fleet, settings: Settings) -> State:
+    time, queue = since_last.end, since_last.after
     interval = since_last if since_last.is_comparable else None
     arrivals = old.arrivals.learn(interval, settings.drain_time) if interval else old.arrivals
     queues = learn_each(old.queues, since_last, arrivals, settings, fleet.ready)
 
-    outage, reconnected_at = _is_an_outage(now, interval, was_one=old.outage), old.reconnected_at
+    outage, reconnected_at = _is_an_outage(queue, fleet, interval, was_one=old.outage), old.reconnected_at
     if old.unmeasured_since is not None:  # with backoff, workers can take as long to find Redis as it was away
-        reconnected_at = time + min(time - last.time, MIN_HISTORY_SECONDS)
+        reconnected_at = time + min(since_last.seconds, MIN_HISTORY_SECONDS)
     if outage or old.outage or time < reconnected_at:  # such workers say nothing of what they can do
         interval = None
 
-    jobs = old.jobs.learn(interval, last.fleet.ready, fleet.ready) if interval else old.jobs
-    added, reading = fleet.replicas - last.fleet.replicas, None
+    jobs = old.jobs.learn(interval, old.fleet.ready, fleet.ready) if interval else old.jobs
+    added, reading = fleet.replicas - old.fleet.replicas, None
     if interval and (added or old.startup.starts) and (interval.backlogged or (queue.oldest_age or 0) > 1):
         if_all_read = jobs.occupancy(queue, fleet, fleet.ready, old.occupancy, judge=True)
         reading = old.concurrency.most_pods_reading(if_all_read)
-    startup = old.startup.learn(time, last.time if interval else time, added, fleet, reading)
+    startup = old.startup.learn(time, old.time if interval else time, added, fleet, reading)
     occupancy = jobs.occupancy(queue, fleet, fleet.replicas - len(startup.starts), old.occupancy, judge=bool(interval))
 
-    state = old._replace(last=now, unmeasured_since=None, reconnected_at=reconnected_at, outage=outage)
-    state = state._replace(arrivals=arrivals, queues=queues, jobs=jobs, startup=startup, occupancy=occupancy)
+    state = old._replace(time=time, queue=queue, fleet=fleet, occupancy=occupancy, unmeasured_since=None, outage=outage)
+    state = state._replace(reconnected_at=reconnected_at, arrivals=arrivals, queues=queues, jobs=jobs, startup=startup)
     if interval is None:
         return state._replace(watched_since=time, last_work_at=time, stall=Stall(), pace=Tally(), throughput=0)
     if interval.arrivals or queue.waiting or queue.claimed or queue.in_flight:
@@ -92,10 +91,10 @@ def _learn_rates(old: State, state: State, interval: Interval, settings: Setting
     return state._replace(throughput=work.paid.throughput)
 
 
-def _is_an_outage(now: Measured, interval: Interval | None, *, was_one: bool) -> bool:
+def _is_an_outage(queue: Reading, fleet: Fleet, interval: Interval | None, *, was_one: bool) -> bool:
     """Workers say so in their consumer's name. While any pod finishes something, more pods may well help."""
-    reports = [held.consumer.endswith(OUTAGE_SUFFIX) for held in now.queue.held if held.consumer]
-    if not any(reports) or not now.fleet.ready or abandoned_entries(now.queue, now.fleet) >= now.queue.in_flight:
+    reports = [held.consumer.endswith(OUTAGE_SUFFIX) for held in queue.held if held.consumer]
+    if not any(reports) or not fleet.ready or abandoned_entries(queue, fleet) >= queue.in_flight:
         return False
     # A pod that starts meanwhile takes a few messages to find out.
     return not (interval and interval.acknowledged) and (was_one or all(reports))

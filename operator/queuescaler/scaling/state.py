@@ -19,17 +19,11 @@ from queuescaler.scaling.sample import Fleet, QueueKey, Reading
 from queuescaler.scaling.settings import RETRY_SECONDS
 
 
-class Measured(NamedTuple):
-    """A sample in which the queue could be read. Its waiting messages are those that a new pod could take."""
-
-    time: float
-    queue: Reading
-    fleet: Fleet
-
-
 class State(NamedTuple):
     # What was seen
-    last: Measured | None = None
+    time: float = 0.0  # of the last sample in which the queue could be read
+    queue: Reading | None = None  # its waiting messages are those that a new pod could take
+    fleet: Fleet = Fleet(0, 0)
     occupancy: Occupancy = Occupancy()
     throughput: float = 0.0  # messages finished a second, since the sample before
     watched_since: float = 0.0  # with no gap or reset
@@ -81,12 +75,11 @@ class State(NamedTuple):
 
     def interrupted(self) -> "State":
         """For when the next reading's totals may not continue the last one's, as from a new sampler."""
-        last = self.last
-        return self._replace(last=last and last._replace(queue=replace(last.queue, epoch=-1)))
+        return self._replace(queue=self.queue and replace(self.queue, epoch=-1))
 
     def for_other_queues(self) -> "State":
         account = self.account.without_streams()
-        return self._replace(last=None, arrivals=Arrivals(), queues={}, losses=Losses(), account=account)
+        return self._replace(queue=None, arrivals=Arrivals(), queues={}, losses=Losses(), account=account)
 
     def for_fleet(self, fleet: Fleet) -> "State":
         """Decisions that were made for other pods, or that nothing followed, don't bind these."""
