@@ -11,13 +11,12 @@ from queuescaler.scaling.forecast import forecast
 from queuescaler.scaling.guards import evidence, need, running_jobs
 from queuescaler.scaling.guards.spec import within_spec
 from queuescaler.scaling.inputs import Inputs, within_reach
-from queuescaler.scaling.learn import learn
 from queuescaler.scaling.report.account import Account
 from queuescaler.scaling.report.conditions import alarm
 from queuescaler.scaling.report.pressure import highest, pressures
 from queuescaler.scaling.sample import ONLY_QUEUE, Sample, Unknown
 from queuescaler.scaling.settings import TOLERATED, Settings
-from queuescaler.scaling.state import State
+from queuescaler.scaling.state import State, learn
 
 
 def decide(settings: Settings, sample: Sample, old: State) -> tuple[Decision, State]:
