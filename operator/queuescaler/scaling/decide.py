@@ -2,28 +2,30 @@
 
 from dataclasses import replace
 
-from queuescaler.scaling.decision import Choice, Decision, Estimates, QueueOutlook, Reason, resolve
+from queuescaler.resource.durations import show
+from queuescaler.scaling.decision import Cap, Choice, Decision, Estimates, Floor, QueueOutlook, Reason, resolve
 from queuescaler.scaling.estimate.interval import Interval
 from queuescaler.scaling.estimate.jobs import abandoned_entries
 from queuescaler.scaling.estimate.reserve import Lateness, Reserve
 from queuescaler.scaling.estimate.startup import MIN_STUCK_SECONDS
 from queuescaler.scaling.forecast import forecast
 from queuescaler.scaling.guards import evidence, need, running_jobs
-from queuescaler.scaling.guards.spec import within_spec
 from queuescaler.scaling.inputs import Inputs, within_reach
 from queuescaler.scaling.report.account import Account
 from queuescaler.scaling.report.conditions import alarm
 from queuescaler.scaling.report.pressure import highest, pressures
-from queuescaler.scaling.sample import ONLY_QUEUE, Sample, Unknown
-from queuescaler.scaling.settings import TOLERATED, Settings
+from queuescaler.scaling.sample import ONLY_QUEUE, Problem, Reading, Sample, Unknown
+from queuescaler.scaling.settings import MIN_HISTORY_SECONDS, TOLERATED, Settings
 from queuescaler.scaling.state import State, learn
 
 
 def decide(settings: Settings, sample: Sample, old: State) -> tuple[Decision, State]:
-    old = old.for_fleet(sample.fleet)
+    time, fleet = sample.time, sample.fleet
+    if fleet.identity != old.fleet_identity:  # decisions for other pods, or that nothing followed, don't bind these
+        old = old.interrupted()._replace(fleet_identity=fleet.identity, last_desired=fleet.replicas, recent_needs=())
     if isinstance(sample.queue, Unknown):
         return _hold_unmeasured(settings, sample, old)
-    time, queue, fleet = sample.time, within_reach(sample.queue, old.queues), sample.fleet
+    queue = within_reach(sample.queue, old.queues)
     since_last = Interval(time, time - old.time if old.queue else 0, old.queue or queue, queue)
     state = learn(old, since_last, fleet, settings)
     state = state._replace(pod_names=running_jobs.names_with(state.pod_names, fleet.pods or ()))
@@ -53,7 +55,7 @@ def decide(settings: Settings, sample: Sample, old: State) -> tuple[Decision, St
         evidence.for_what_is_unseen(inputs),
         running_jobs.until_idle(inputs, jobs),
     )
-    choice = within_spec(possible, sample, 0, settings)
+    choice = _within_spec(possible, sample, 0, settings)
 
     trouble = alarm(inputs, choice)
     told = pressures(inputs, choice, trouble)
@@ -71,6 +73,33 @@ def decide(settings: Settings, sample: Sample, old: State) -> tuple[Decision, St
         {key: QueueOutlook(told[key], *account.queues[key][:2]) for key in told if key != ONLY_QUEUE},
     )
     return decision, state._replace(pressures=told)
+
+
+def _within_spec(choice: Choice, sample: Sample, unmeasured_for: float, settings: Settings) -> Choice:
+    """The third tier: the counts that the user has set, which outrank all else."""
+    if settings.paused_at is not None:
+        return Choice(settings.paused_at, Reason.PAUSED, f"Paused at {settings.paused_at}.")
+    step, fleet = settings.max_step, sample.fleet
+    most = max(fleet.replicas, fleet.ready + step) if step else settings.max_replicas
+    at_once = Cap(most, Reason.MAX_STEP, f"scaleUp.maxStep lets {step} start at once")
+    choice = resolve(
+        choice,
+        at_once if most < settings.max_replicas else None,
+        Floor(settings.min_replicas, Reason.AT_MIN_REPLICAS, "minReplicas is higher"),
+        Floor(settings.scheduled, Reason.SCHEDULED, "A schedule sets the floor") if settings.scheduled else None,
+        _fallback(sample, unmeasured_for, settings.fallback_replicas),
+    )
+    return resolve(choice, Cap(settings.max_replicas, Reason.AT_MAX_REPLICAS, "maxReplicas is lower"))
+
+
+def _fallback(sample: Sample, unmeasured_for: float, replicas: int) -> Floor | None:
+    """Workers often create the group, and may reach a Redis that we can't."""
+    if isinstance(queue := sample.queue, Reading):
+        missing = any(share.problem is Problem.GROUP_MISSING for share in queue.shares)
+        return Floor(replicas * missing, Reason.FALLBACK, "A stream has no group yet, and fallbackReplicas applies")
+    if unmeasured_for >= MIN_HISTORY_SECONDS and replicas:
+        return Floor(replicas, Reason.FALLBACK, f"After {show(MIN_HISTORY_SECONDS)}, fallbackReplicas applies")
+    return Floor(1, Reason.AWAKE, "The stream has entries, and no group yet") if queue.entries else None
 
 
 def _learn_reserve(interval: Interval, inputs: Inputs, account: Account, clock: float) -> Reserve:
@@ -98,7 +127,7 @@ def _hold_unmeasured(settings: Settings, sample: Sample, state: State) -> tuple[
     account = state.account.add(sample, settings, busy_pods=0, acknowledging=state.jobs.acknowledging)
     since = sample.time if state.unmeasured_since is None else state.unmeasured_since
     held = Choice(state.last_desired, Reason.UNMEASURED, f"The queue can't be measured: keeping {state.last_desired}.")
-    choice = within_spec(held, sample, sample.time - since, settings)
+    choice = _within_spec(held, sample, sample.time - since, settings)
     state = state.interrupted()._replace(account=account, unmeasured_since=since, last_desired=choice.replicas)
     estimates = replace(_estimates(state, sample.time, settings), arrival_rate=None)
     return Decision(*choice, estimates, totals=account.totals), state

@@ -82,12 +82,6 @@ class State(NamedTuple):
         account = self.account.without_streams()
         return self._replace(queue=None, arrivals=Arrivals(), queues={}, losses=Losses(), account=account)
 
-    def for_fleet(self, fleet: Fleet) -> "State":
-        """Decisions that were made for other pods, or that nothing followed, don't bind these."""
-        if fleet.identity == self.fleet_identity:
-            return self
-        return self.interrupted()._replace(fleet_identity=fleet.identity, last_desired=fleet.replicas, recent_needs=())
-
 
 def learn(old: State, since_last: Interval, fleet: Fleet, settings: Settings) -> State:
     """Each estimator is fed once, after those that it depends on."""
