@@ -29,11 +29,11 @@ def decide(settings: Settings, sample: Sample, old: State) -> tuple[Decision, St
     since_last = Interval(time, time - old.time if old.queue else 0, old.queue or queue, queue)
     state = learn(old, since_last, fleet, settings)
     state = state._replace(pod_names=running_jobs.names_with(state.pod_names, fleet.pods or ()))
-    inputs = Inputs.of(queue, sample.queue, state, settings)
+    inputs = Inputs(queue, sample.queue, state, settings)
     account = state.account.add(sample, settings, busy_pods=inputs.pods_in_use, acknowledging=state.jobs.acknowledging)
     clock = time + sample.clock_offset
     reserve = _learn_reserve(since_last, inputs, account, clock)
-    spare = reserve.kept(clock, need.lead(inputs)) if reserve.pods else 0
+    spare = reserve.kept(clock, inputs.lead) if reserve.pods else 0
 
     needed = resolve(
         forecast(inputs),
@@ -104,7 +104,7 @@ def _fallback(sample: Sample, unmeasured_for: float, replicas: int) -> Floor | N
 
 def _learn_reserve(interval: Interval, inputs: Inputs, account: Account, clock: float) -> Reserve:
     """Only lateness that more pods would have saved counts."""
-    time, queue, fleet, settings, state, *_ = inputs
+    time, fleet, settings, state = inputs.time, inputs.fleet, inputs.settings, inputs.state
     if not settings.on_time_target:
         return Reserve()
     urgent, new, blind = inputs.most_urgent, account.totals.since(state.account.totals), state.watched_since == time
@@ -118,7 +118,7 @@ def _learn_reserve(interval: Interval, inputs: Inputs, account: Account, clock: 
     late = share * new.late if could_grow and pods_were_short else 0
     allowed = share * (new.started - new.late) * (1 - settings.on_time_target / 100)
     lateness = Lateness(late, allowed, used > 1, excused and (used > TOLERATED or new.late > 0))
-    arrived = queue.waiting * (interval.seconds == 0) if blind else interval.arrivals
+    arrived = inputs.queue.waiting * (interval.seconds == 0) if blind else interval.arrivals
     return state.reserve.learn(clock, interval.seconds, arrived, lateness, max(settings.drain_time, inputs.startup))
 
 

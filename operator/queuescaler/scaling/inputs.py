@@ -8,9 +8,13 @@ from typing import NamedTuple
 from queuescaler.scaling.decision import rounded
 from queuescaler.scaling.estimate.arrivals import ByQueue
 from queuescaler.scaling.estimate.jobs import ROUNDS
-from queuescaler.scaling.sample import Fleet, QueueKey, Reading
+from queuescaler.scaling.estimate.startup import SLOW
+from queuescaler.scaling.sample import QueueKey, Reading
 from queuescaler.scaling.settings import AIM, USEFUL, Settings
 from queuescaler.scaling.state import State
+
+LEAD, LEAD_SECONDS = 1.25, 4.0  # start-up times, since starts vary, and two samples
+MIN_DELAY_SECONDS = 15.0  # the HPA looks no more often
 
 
 class Deadline(NamedTuple):
@@ -41,68 +45,40 @@ class QueueInputs(NamedTuple):
         return messages + round(min(messages * (1 / self.share - 1), there_to_take)) if there_to_take else messages
 
 
-class Inputs(NamedTuple):
-    time: float
-    queue: Reading
-    fleet: Fleet
-    settings: Settings
-    state: State
-    arrival_rate: float
-    service_rate: float | None
-    startup: float
-    queues: list[QueueInputs]
-    deadlines: list[Deadline]  # of all the queues
+class Inputs:
+    """Each figure is worked out once. Those that are printed are rounded here, so that every sum checks by hand."""
 
-    @classmethod
-    def of(cls, total: Reading, whole: Reading, state: State, settings: Settings) -> "Inputs":
-        """Figures are rounded here as they are printed, so that every sum checks by hand."""
-        rate, startup = settings.service_rate or _rate(state, total), rounded(state.startup.seconds())
-        queues = list(_each_queue(total, whole, state, settings, (rate or 0) / state.concurrency.slots))
-        arriving = state.arrivals.rate(state.time, settings.drain_time)
-        arriving += sum(each.allowed - each.arrival_rate for each in queues if each.allowed is not None)
-        deadlines = [
-            Deadline(queue.with_others(count, seconds), seconds - (1 - AIM) * queue.drain_time)
-            for queue in queues
-            if queue.waiting
-            for count, seconds in state.queues[queue.key].backlog.deadlines(state.time, queue.reading, queue.drain_time)
+    def __init__(self, queue: Reading, whole: Reading, state: State, settings: Settings) -> None:
+        self.time, self.queue, self.fleet, self.settings, self.state = state.time, queue, state.fleet, settings, state
+        self.current = max(state.fleet.replicas, state.last_desired)  # pods that can stay with no new decision to grow
+
+        rate, slots = settings.service_rate or _rate(state, queue), state.concurrency.slots
+        self.service_rate = rate and rounded(rate)
+        self.rate_is_learned = bool(settings.service_rate or state.service.rate)  # or guessed from the first jobs' ages
+        self.job_seconds = slots / self.service_rate if self.service_rate else 0
+
+        self.queues = list(_each_queue(queue, whole, state, settings, (rate or 0) / slots))
+        self.most_urgent = max(self.queues, key=lambda each: (each.age / each.drain_time, each.reading.waiting))
+        self.deadlines = [
+            Deadline(each.with_others(count, seconds), seconds - (1 - AIM) * each.drain_time)
+            for each in self.queues
+            if each.waiting
+            for count, seconds in state.queues[each.key].backlog.deadlines(self.time, each.reading, each.drain_time)
         ]
-        arriving, rate = rounded(max(0, arriving)), rate and rounded(rate)
-        return cls(state.time, total, state.fleet, settings, state, arriving, rate, startup, queues, deadlines)
 
-    @property
-    def current(self) -> int:
-        """The pods that can be kept with no new decision to grow."""
-        return max(self.fleet.replicas, self.state.last_desired)
+        arriving = state.arrivals.rate(self.time, settings.drain_time)
+        arriving += sum(each.allowed - each.arrival_rate for each in self.queues if each.allowed is not None)
+        self.arrival_rate = rounded(max(0, arriving))
+        self.load = self.arrival_rate / self.service_rate if self.service_rate else 0  # pods that arrivals keep busy
 
-    @property
-    def rate_is_learned(self) -> bool:
-        """If not, `service_rate` is only what the age of the first jobs allows."""
-        return bool(self.settings.service_rate or self.state.service.rate)
-
-    @property
-    def job_seconds(self) -> float:
-        return self.state.concurrency.slots / self.service_rate if self.service_rate else 0
-
-    @property
-    def reaction_time(self) -> float:
-        """From asking for a pod until it has begun all of its first read."""
-        jobs = self.state.jobs
-        return self.startup + (jobs.long_after if jobs.holding_time and self.state.account.reads_wait_in_turn else 0)
-
-    @property
-    def slack(self) -> float:
-        """The share of the drain time that a message can spend in the queue, and still be saved by a new pod."""
-        return max(USEFUL, 1 - self.reaction_time / self.settings.drain_time)
-
-    @property
-    def load(self) -> float:
-        """The pods that the arrivals keep busy."""
-        return self.arrival_rate / self.service_rate if self.service_rate else 0
-
-    @property
-    def most_urgent(self) -> QueueInputs:
-        """The queue that has used up most of its drain time."""
-        return max(self.queues, key=lambda queue: (queue.age / queue.drain_time, queue.reading.waiting))
+        self.startup = rounded(state.startup.seconds())
+        self.lead = LEAD * state.startup.seconds(SLOW) + LEAD_SECONDS  # a pod is asked for this long before its need
+        given = settings.scale_down_delay
+        self.delay = max(self.startup, MIN_DELAY_SECONDS) if given is None else given  # before a pod goes
+        first_read = state.jobs.long_after if state.jobs.holding_time and state.account.reads_wait_in_turn else 0
+        self.reaction_time = self.startup + first_read  # from asking for a pod until it has begun all of its first read
+        # The share of the drain time that a message can spend in the queue, and still be saved by a new pod.
+        self.slack = max(USEFUL, 1 - self.reaction_time / settings.drain_time)
 
     @property
     def pods_in_use(self) -> float:

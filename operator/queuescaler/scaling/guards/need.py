@@ -5,14 +5,11 @@ import math
 from queuescaler.resource.durations import show
 from queuescaler.scaling.decision import Cap, Floor, Reason, figure, rounded, several, whole_pods
 from queuescaler.scaling.estimate.jobs import MAX_FIRST_JOB_SECONDS
-from queuescaler.scaling.estimate.startup import SLOW
 from queuescaler.scaling.forecast import to_meet, whole
-from queuescaler.scaling.inputs import Inputs
+from queuescaler.scaling.inputs import MIN_DELAY_SECONDS, Inputs
 from queuescaler.scaling.settings import AIM, MIN_HISTORY_SECONDS, MIN_WINDOW_SECONDS
 
-LEAD, LEAD_SECONDS = 1.25, 4.0  # start-up times, since starts vary, and two samples
 CHANCE = 2  # standard deviations of the arrivals, that spare pods allow for
-MIN_DELAY_SECONDS = 15.0  # the HPA looks no more often
 
 
 def while_learning(inputs: Inputs) -> Cap | None:
@@ -35,10 +32,10 @@ def no_more_pods_than_messages(inputs: Inputs) -> Cap | None:
 
 def at_the_pace(inputs: Inputs) -> Floor | None:
     """Whatever μ says: the messages for which a pod must be asked for now, against how fast others have begun."""
-    pace, last_call = inputs.state.pace, lead(inputs)
+    pace = inputs.state.pace
     if pace.seconds < MIN_WINDOW_SECONDS or not pace.exposure or not (inputs.queue.in_flight or pace.events):
         return None
-    due, rate = [each for each in inputs.deadlines if each.seconds <= last_call], (pace.events + 1) / pace.exposure
+    due, rate = [each for each in inputs.deadlines if each.seconds <= inputs.lead], (pace.events + 1) / pace.exposure
     return to_meet(inputs, due, rate, inputs.state.occupancy.working, "At the pace so far") if due else None
 
 
@@ -76,7 +73,7 @@ def spare_pods(inputs: Inputs, reserve: int) -> Floor | None:
 
 def for_jobs_falling_due(inputs: Inputs) -> Floor | None:
     """Pods are asked for one start ahead. Delayed jobs that fall due evenly are in the arrival rate already."""
-    ahead = lead(inputs)
+    ahead = inputs.lead
     if not inputs.queue.upcoming or inputs.queue.upcoming[0].seconds > ahead:
         return None
     lumps = []
@@ -99,7 +96,7 @@ def awake_or_asleep(inputs: Inputs) -> Floor | Cap:
     idle_for, watched_for = inputs.time - state.last_work_at, inputs.time - state.watched_since
     if queue.waiting or queue.claimed or queue.in_flight or (watched_for and not idle_for):
         return Floor(1, Reason.AWAKE, "There is work in the stream")
-    idle_timeout = _delay(inputs) * (2 if inputs.settings.scale_down_delay is None else 1)
+    idle_timeout = inputs.delay * (2 if inputs.settings.scale_down_delay is None else 1)
     if state.last_desired and (idle_for < idle_timeout or watched_for < MIN_HISTORY_SECONDS):
         return Floor(1, Reason.AWAKE, f"The stream has been idle for less than {show(idle_timeout)}")
     return Cap(0, Reason.ASLEEP, "Nothing is waiting or in flight")
@@ -107,7 +104,7 @@ def awake_or_asleep(inputs: Inputs) -> Floor | Cap:
 
 def scale_down_delay(inputs: Inputs, replicas: int) -> tuple[Floor | None, tuple[tuple[float, int], ...]]:
     """A pod that goes too soon costs a start to get back. Also returns the needs that no later one has matched."""
-    delay, replicas = _delay(inputs), min(replicas, inputs.settings.max_replicas)
+    delay, replicas = inputs.delay, min(replicas, inputs.settings.max_replicas)
     higher = (each for each in inputs.state.recent_needs if each[1] > replicas > 0 and inputs.time - each[0] <= delay)
     needs = (*higher, (inputs.time, replicas))
     if all(queue.allowed for queue in inputs.queues):  # the library states what more pods would do: nothing
@@ -116,13 +113,3 @@ def scale_down_delay(inputs: Inputs, replicas: int) -> tuple[Floor | None, tuple
         return Floor(inputs.state.last_desired, Reason.HOLDING, "There is too little history to scale down on"), needs
     because = f"More were needed within the last {show(delay)}"
     return Floor(min(inputs.current, needs[0][1]), Reason.HOLDING, because), needs
-
-
-def lead(inputs: Inputs) -> float:
-    """How long before a pod is needed it must be asked for."""
-    return LEAD * inputs.state.startup.seconds(SLOW) + LEAD_SECONDS
-
-
-def _delay(inputs: Inputs) -> float:
-    given = inputs.settings.scale_down_delay
-    return max(inputs.startup, MIN_DELAY_SECONDS) if given is None else given
