@@ -167,7 +167,7 @@ def test_each_stream_has_its_own_account_and_pressure(seed):
 
     fleet.send("high", 60)
     fleet.run(10, high=0.5, low=0.5)
-    told = {name: outlook.pressure.state for (name, _), outlook in fleet.decisions[-1].queues.items()}
+    told = {name: pressure.state for (name, _), pressure in fleet.decisions[-1].pressures.items()}
     fleet.run(100, high=0.5, low=0.5)
 
     hours = fleet.decisions[-1].estimates.hours_by_queue

@@ -194,8 +194,8 @@ def _streams(queue: Reading, decision: Decision, now: datetime) -> Iterator[Stre
     for name, group, reading, problem in queue.shares:
         hour, pressure = decision.estimates.last_hour, decision.pressure
         if len(queue.shares) > 1:
-            outlook = decision.queues.get((name, group))
-            hour, pressure = decision.estimates.hours_by_queue.get((name, group), ()), outlook and outlook.pressure
+            hour = decision.estimates.hours_by_queue.get((name, group), ())
+            pressure = decision.pressures.get((name, group))
         yield StreamStatus(
             name=name,
             group=group,

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from queuescaler.resource.durations import show
-from queuescaler.scaling.decision import Cap, Choice, Decision, Estimates, Floor, QueueOutlook, Reason, resolve
+from queuescaler.scaling.decision import Cap, Choice, Decision, Estimates, Floor, Reason, resolve
 from queuescaler.scaling.estimate.interval import Interval
 from queuescaler.scaling.estimate.jobs import abandoned_entries
 from queuescaler.scaling.estimate.reserve import Lateness, Reserve
@@ -70,7 +70,8 @@ def decide(settings: Settings, sample: Sample, old: State) -> tuple[Decision, St
         highest(told),
         account.totals,
         account.knows_waits,
-        {key: QueueOutlook(told[key], *account.queues[key][:2]) for key in told if key != ONLY_QUEUE},
+        {key: account.queues[key] for key in told if key != ONLY_QUEUE},
+        told,
     )
     return decision, state._replace(pressures=told)
 

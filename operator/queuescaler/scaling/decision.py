@@ -8,6 +8,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from queuescaler.scaling.estimate.reserve import Reserve
+from queuescaler.scaling.report.account import QueueAccount
 from queuescaler.scaling.report.totals import Period, Totals
 from queuescaler.scaling.sample import QueueKey
 
@@ -104,14 +105,6 @@ class Pressure(NamedTuple):
     since: float = -math.inf  # when this state began
 
 
-class QueueOutlook(NamedTuple):
-    """Of one queue among several."""
-
-    pressure: Pressure
-    started: int  # running totals
-    late: int
-
-
 class Alarm(NamedTuple):
     trouble: Trouble
     message: str
@@ -159,7 +152,8 @@ class Decision:
     pressure: Pressure | None = None
     totals: Totals = Totals()  # noqa: RUF009 (it is immutable)
     knows_waits: bool = False  # of the messages that were begun since the last sample
-    queues: Mapping[QueueKey, QueueOutlook] = field(default_factory=dict)  # if there are several
+    queues: Mapping[QueueKey, QueueAccount] = field(default_factory=dict)  # if there are several
+    pressures: Mapping[QueueKey, Pressure] = field(default_factory=dict)  # of each
 
     @property
     def is_the_users_word(self) -> bool:

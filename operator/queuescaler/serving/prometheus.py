@@ -216,7 +216,7 @@ def _counts_by_stream(reports: Iterable[tuple[Key, Current]]) -> Iterator[Metric
         for name in ("started", "late")
     )
     for key, latest in reports:
-        for queue, outlook in latest.report.decision.queues.items() if latest.report.decision.knows_waits else ():
-            started.add_metric((*key, *queue), outlook.started)
-            late.add_metric((*key, *queue), outlook.late)
+        for queue, account in latest.report.decision.queues.items() if latest.report.decision.knows_waits else ():
+            started.add_metric((*key, *queue), account.started)
+            late.add_metric((*key, *queue), account.late)
     yield from (started, late)
