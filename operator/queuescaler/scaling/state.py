@@ -53,8 +53,8 @@ class State(NamedTuple):
     reserve: Reserve = Reserve()
 
     # What was decided
-    fleet_identity: str | None = None
-    last_desired: int = 0  # for new pods, as many as there are
+    fleet_identity: str | None = None  # until the first sample
+    last_desired: int = 0  # or, for a fleet that is new to us, its size
     recent_needs: tuple[tuple[float, int], ...] = ()  # when, and how many; each lower than the one before
     pressures: Mapping[QueueKey, Pressure] = {}
 
