@@ -1,5 +1,6 @@
 import subprocess
 from collections import defaultdict
+from functools import cache
 from itertools import product
 from pathlib import Path
 
@@ -13,6 +14,7 @@ pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[1]
 
 
+@cache
 def render(*values):
     command = [ROOT / "tools/helm", "template", "queuescaler", ROOT / "charts/queuescaler", "--namespace=ops"]
     return subprocess.run([*command, *(f"--set={value}" for value in values)], capture_output=True, text=True)
@@ -38,7 +40,7 @@ def rights(found):
 
 
 def test_it_renders_the_same_every_time_with_no_key_and_no_apiservice():
-    assert render().stdout == render().stdout
+    assert render().stdout == render.__wrapped__().stdout
     assert "data" not in objects()["Secret", "queuescaler-tls"]
     assert "APIService" not in {kind for kind, _ in objects()}
 

@@ -1,9 +1,12 @@
 """Each kind of untidy stream again, with 50,000 waiting behind 50,000 done: too far in for the windows to reach."""
 
+from functools import cache
 from itertools import accumulate
 
 import pytest
+from redis import ResponseError
 
+from tests.support.redis_server import RedisServer
 from tests.support.streams import create, sampling
 
 pytestmark = pytest.mark.slow
@@ -15,7 +18,20 @@ FEW_SAMPLES = 7
 STEPS = (20 if number // 5000 % 3 == 0 else number % 100 == 0 for number in range(120_000))
 IDS = [f"{1_700_000_000_000 + time}-{number}" for number, time in enumerate(accumulate(STEPS))]
 FILL = "for _, id in ipairs(ARGV) do redis.call('XADD', KEYS[1], id, 'n', 1) end"
-_dumps = {}  # filling an emulated server takes long, so each is filled once
+
+
+@cache
+def filled_by(client):
+    for first in range(0, len(IDS), 5000):
+        client.eval(FILL, 1, "jobs", *IDS[first : first + 5000])
+    return client.dump("jobs")
+
+
+@cache
+def filled_natively():
+    """The other servers may be emulated, and then take many seconds to fill."""
+    with RedisServer() as server:
+        return filled_by(server.client)
 
 
 class Stream:
@@ -23,18 +39,22 @@ class Stream:
 
     def __init__(self, client):
         self.client = client
-        if client not in _dumps:
-            for first in range(0, len(IDS), 5000):
-                client.eval(FILL, 1, "jobs", *IDS[first : first + 5000])
-            _dumps[client] = client.dump("jobs")
-        client.restore("jobs", 0, _dumps[client], replace=True)
+        try:
+            client.restore("jobs", 0, filled_natively())
+        except ResponseError:  # Valkey can't read the dumps of Redis 7.4 or later
+            client.restore("jobs", 0, filled_by(client), replace=True)
 
     def start(self, after=0):
         self.client.xgroup_create("jobs", "workers", IDS[after - 1] if after else "0")
         return self
 
     def read(self, count, pending=False):
-        self.client.xreadgroup("workers", "worker", {"jobs": ">"}, count=count, noack=not pending)
+        """With no reply, since writing that is most of a read's cost."""
+        with self.client.client() as alone:
+            alone.connection.send_command("CLIENT", "REPLY", "SKIP")
+            options = "COUNT", count, *([] if pending else ["NOACK"])
+            alone.connection.send_command("XREADGROUP", "GROUP", "workers", "worker", *options, "STREAMS", "jobs", ">")
+            assert alone.ping()
         return self
 
     def delete(self, which):
