@@ -41,9 +41,11 @@ def start(prepare, stack):
     async def start(library, **stream_options):
         """Measures one worker by itself, and then starts the loop."""
         run = await prepare(library, **stream_options)
-        async with run.one_worker():
+        async with run.one_worker(library.idle_grace):
             await eventually(run.readers, "a worker")
             run.capacity = await run.measure_capacity()
+            await eventually(lambda: not run.pending(), "the last acknowledgements")
+        await eventually(lambda: not run.readers(), "its connections to close")
         await stack.enter_async_context(run.scaled())
         await eventually(run.readers, "the first worker")
         return run

@@ -31,12 +31,14 @@ class Library(NamedTuple):
     command: str
     job: float  # seconds
     rate: float  # roughly, for sizing the load
+    idle_grace: float = GRACE  # for a worker that has nothing left to do
 
     def with_flags(self, flags):
         return self._replace(command=f"{self.command} {flags}")
 
 
-TASKIQ = Library("taskiq", "taskiq worker with_taskiq:broker --log-level WARNING", job=5, rate=40)
+# Stock taskiq goes on reading after SIGTERM while it is idle, so it would be killed after any grace period.
+TASKIQ = Library("taskiq", "taskiq worker with_taskiq:broker --log-level WARNING", job=5, rate=40, idle_grace=0)
 DOCKET = Library("docket", "docket worker --tasks with_docket:tasks --logging-level WARNING", job=1, rate=10)
 FASTSTREAM = Library("faststream", "with_faststream work", job=0.25, rate=4)
 
@@ -72,6 +74,8 @@ class Run:
             finally:
                 self.print_history()
                 loop.cancel()
+                for worker in pool._workers:
+                    worker.stop(self.library.idle_grace)
 
     def send(self, count, job=None):
         self._producer.stdin.write(f"{count} {job or self.library.job}\n".encode())
@@ -101,6 +105,10 @@ class Run:
 
     def readers(self):
         return sum("xreadgroup" in each["cmd"] for each in self.client.client_list())
+
+    def pending(self):
+        streams = self.client.scan_iter(_type="stream")
+        return sum(group["pending"] for stream in streams for group in self.client.xinfo_groups(stream))
 
     def print_history(self):
         for report in self.reports:
