@@ -24,6 +24,9 @@ test: LATER := $(addprefix --ignore ,$(VIRTUAL_TIME))
 test: MEANWHILE := nice -n 19 $(BIN)/pytest -q $(VIRTUAL_TIME)
 test: lint unit e2e  ## Everything, the cluster tests included
 
+# Some images set this, and then every process that a test starts would compile the package anew.
+quick unit: export PYTHONDONTWRITEBYTECODE :=
+
 quick: .venv/installed $(RQ_1) redis openssl node  ## The tests that take seconds
 	$(BIN)/pytest -q -n 4 --dist worksteal -m "not slow and not realtime" tests
 
@@ -38,9 +41,8 @@ lint: .venv/installed shellcheck  ## Style, types, layers, scripts, workflows, a
 
 unit: .venv/installed $(RQ_1) redis openssl prometheus node  ## All tests that need no cluster
 	$(BIN)/pytest -q -n 3 --dist worksteal -m "not realtime" $(LATER) tests
-	$(BIN)/pytest -q -n 3 --dist worksteal -m realtime --ignore tests/workers --ignore tests/libraries tests
-	$(BIN)/pytest -q -n 6 --dist worksteal tests/workers  # apart, since their many starts would slow the others' workers
-	$(BIN)/pytest -q -n 12 --dist worksteal -m realtime tests/libraries
+	$(BIN)/pytest -q -n 12 --dist loadgroup -m realtime --ignore tests/libraries tests
+	$(BIN)/pytest -q -n 12 --dist loadgroup -m realtime tests/libraries  # apart, or the workers' starts would fill both cores
 
 e2e: .venv/installed openssl prometheus  ## The tests on a real cluster
 	e2e/cluster/with-cluster sh -ec '\

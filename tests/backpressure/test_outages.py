@@ -30,7 +30,7 @@ def _impatient(monkeypatch):
     monkeypatch.setattr(Cause.DATA, "patience", 1.0)
 
 
-@pytest.mark.realtime
+@pytest.mark.realtime(seconds=60)
 @pytest.mark.parametrize("outage_messages", [80])
 def test_an_outage_costs_no_message_and_adds_no_worker(server, tmp_path, outage_messages):
     """At two a second, the outage lasts nearly three times as long as a message's retries."""

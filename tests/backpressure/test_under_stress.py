@@ -11,7 +11,7 @@ from tests.support.streams import add
 from tests.support.waiting import eventually
 
 
-@pytest.mark.realtime
+@pytest.mark.realtime(seconds=60)
 async def test_at_twice_the_capacity_shedding_bounds_the_depth_and_costs_no_throughput():
     shedding, unbounded = await with_and_without_shedding()
 
@@ -54,7 +54,7 @@ class Downstream:
             self.calls -= 1
 
 
-@pytest.mark.realtime
+@pytest.mark.realtime(seconds=70)
 async def test_aimd_finds_the_downstreams_limit_and_finds_it_again_after_an_outage(server, redis, caplog):
     caplog.set_level(logging.ERROR)
     downstream, control, retries = Downstream(), Downstream(), Retries(attempts=20, first_delay=9, longest_delay=9)

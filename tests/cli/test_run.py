@@ -97,7 +97,7 @@ def test_it_serves_metrics_and_pressure_on_loopback(server, tmp_path):
         assert run.url.startswith("http://127.0.0.1:")
 
 
-@pytest.mark.realtime
+@pytest.mark.realtime(seconds=80)
 def test_idle_workers_are_stopped_first_and_a_long_job_finishes_once(server, tmp_path):
     def ready():
         return int(float(run.get("/metrics").text.rpartition("queuescaler_ready_replicas{")[2].split()[1]))

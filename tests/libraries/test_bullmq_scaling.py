@@ -10,7 +10,7 @@ from queuescaler.scaling.decision import Trouble
 from queuescaler.scaling.report.totals import on_time_percent
 from tests.libraries.with_bullmq.library import HERE, LIBRARY
 
-pytestmark = pytest.mark.realtime
+pytestmark = pytest.mark.realtime(seconds=25)
 
 N8N = LIBRARY._replace(
     worker=["node", str(HERE / "n8n.js"), "work"], producer=["node", str(HERE / "n8n.js"), "produce"]

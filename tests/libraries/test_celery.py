@@ -437,7 +437,7 @@ async def test_a_worker_whose_pod_is_not_listed_yet_holds_the_fleet_and_loses_no
     await broker.read_until(reader, lambda reading: reading.completed == 3)
 
 
-@pytest.mark.realtime
+@pytest.mark.realtime(seconds=65)
 async def test_without_heartbeats_the_promise_is_kept_and_a_busy_fleet_stays_awake(run):
     changes = {"minReplicas": 0, "scaleDown": {"delay": "2s"}, "workers": {"startupTime": "5s"}}
     # Busy workers are stopped here. A local pool signals their children too, which would end prefork's tasks.
@@ -455,7 +455,7 @@ async def test_without_heartbeats_the_promise_is_kept_and_a_busy_fleet_stays_awa
     assert reasons(run.readings[-1]) == {"NoHeartbeats": Effect.KEEPS_ONE_POD}
 
 
-@pytest.mark.realtime
+@pytest.mark.realtime(seconds=50)
 async def test_a_far_eta_lets_the_fleet_sleep_and_does_not_wake_it(run):
     async with run.scaled(minReplicas=0, scaleDown={"delay": "2s"}):
         run.send(20, delay=3000)
@@ -478,7 +478,7 @@ async def test_a_misspelt_queue_does_not_pass_for_an_empty_one(broker):
     assert ["'celrey'" in each.message for each in reading.remarks if each.reason == "NoSignOfQueue"] == [True]
 
 
-@pytest.mark.realtime
+@pytest.mark.realtime(seconds=35)
 async def test_workers_that_have_stopped_consuming_are_named_and_replaced_in_time(run):
     async with run.scaled(minReplicas=2, drainTime="40s"):
         await run.until(lambda: run.readings and "NoWorkerHeard" not in reasons(run.readings[-1]), "a heartbeat")

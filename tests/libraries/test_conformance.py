@@ -1,4 +1,4 @@
-"""Every reader against its real library, with default settings. The longest tests come first."""
+"""Every reader against its real library, with default settings."""
 
 import asyncio
 import json
@@ -19,7 +19,7 @@ from tests.libraries.harness import DIES_WITH_US, DRAIN_TIME, all_libraries
 from tests.support.local_run import running
 
 pytestmark = [
-    pytest.mark.realtime,
+    pytest.mark.realtime(seconds=15),
     pytest.mark.parametrize("library", all_libraries(), ids=lambda library: library.name),
 ]
 
@@ -40,6 +40,7 @@ def _only_reads_and_never_steps_back(run):
             assert after.completed >= before.completed
 
 
+@pytest.mark.realtime(seconds=80)
 async def test_the_rate_is_learned_and_a_rise_keeps_its_drain_time(run, library):
     async with run.scaled():
         run.send(1)
@@ -60,6 +61,7 @@ async def test_the_rate_is_learned_and_a_rise_keeps_its_drain_time(run, library)
     assert totals.started == pytest.approx(run.sent, rel=0.05)
 
 
+@pytest.mark.realtime(seconds=65)
 async def test_arrivals_and_completions_are_what_the_jobs_log(run, library):
     async def empty_queue():
         await run.offer(workers_worth=0.8, seconds=12)
@@ -93,6 +95,7 @@ async def test_arrivals_and_completions_are_what_the_jobs_log(run, library):
             before, sent_before, done_before = after, sent, done
 
 
+@pytest.mark.realtime(seconds=60)
 async def test_a_long_job_survives_a_scale_down(run, library):
     async with run.scaled(minReplicas=3):
         await run.until(lambda: run.fleet.ready == 3, "three workers")
@@ -112,6 +115,7 @@ async def test_a_long_job_survives_a_scale_down(run, library):
     assert all(decision.busy_pods for decision in shrinking), "it survived only by chance"
 
 
+@pytest.mark.realtime(seconds=60)
 async def test_the_commands_follow_a_late_burst_from_zero_and_back(run, library, tmp_path):
     spec = library.manifest()["spec"] | {"drainTime": "10s", "minReplicas": 0, "maxReplicas": 1, "interval": "1s"}
     user, recording = SimpleNamespace(url=os.environ[URL_VARIABLE]), tmp_path / "samples.jsonl"
@@ -150,6 +154,7 @@ async def test_the_commands_follow_a_late_burst_from_zero_and_back(run, library,
     assert inspected["waiting"] == 3
 
 
+@pytest.mark.realtime(seconds=30)
 async def test_a_delayed_job_wakes_a_fleet_from_zero(run, library):
     keys = run.client.dbsize()
     run.send(1, delay=25)
@@ -188,6 +193,7 @@ async def test_each_queue_has_its_share_and_no_argument_is_in_a_reading(run, lib
     assert str(ARGUMENT) not in repr(run.readings)
 
 
+@pytest.mark.realtime(seconds=5)
 async def test_a_sample_costs_the_same_with_a_million_jobs_and_its_user_cannot_write(run, library):
     def spent():
         stats = run.client.info("stats")

@@ -9,7 +9,7 @@ from queuescaler.scaling.report.totals import on_time_percent
 from tests.libraries.harness import all_libraries
 
 pytestmark = [
-    pytest.mark.realtime,
+    pytest.mark.realtime(seconds=40),
     pytest.mark.parametrize("library", all_libraries(), ids=lambda library: library.name),
 ]
 

@@ -14,7 +14,7 @@ class OnOldRedis(Library):
 
 
 pytestmark = [
-    pytest.mark.realtime,
+    pytest.mark.realtime(seconds=10),
     pytest.mark.parametrize("library", [OnOldRedis(*each) for each in all_libraries()], ids=lambda each: each.name),
 ]
 

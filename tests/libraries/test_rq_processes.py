@@ -9,7 +9,7 @@ import pytest
 
 from tests.libraries.with_rq.library import LIBRARY, WORKER
 
-pytestmark = [pytest.mark.realtime, pytest.mark.parametrize("library", [LIBRARY], ids=["rq"])]
+pytestmark = [pytest.mark.realtime(seconds=10), pytest.mark.parametrize("library", [LIBRARY], ids=["rq"])]
 
 RQ_1 = Path(sys.prefix, "rq-1")
 ENDLESS = 600  # seconds: such a job is killed with its worker

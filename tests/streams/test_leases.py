@@ -101,7 +101,7 @@ async def test_a_renewed_job_keeps_its_age_beyond_the_first_page(server):
     assert held.idle < 60 < 599 < held.seconds
 
 
-@pytest.mark.realtime
+@pytest.mark.realtime(seconds=5)
 async def test_our_own_workers_long_job(server):
     create(server.client)
     add(server.client, 1)

@@ -8,7 +8,7 @@ import pytest
 from tests.support.waiting import eventually
 from tests.workers.libraries import DOCKET, FASTSTREAM, TASKIQ
 
-pytestmark = pytest.mark.realtime
+pytestmark = pytest.mark.realtime(seconds=20)
 
 INTERVAL = 1.0
 UNEQUAL = [5, 12, 4, 17, 7, 3.5, 9, 14, 6, 10]  # none so short that a late sample could miss the whole read

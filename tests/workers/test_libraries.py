@@ -7,7 +7,7 @@ from queuescaler.scaling.decision import Trouble
 from tests.support.waiting import eventually
 from tests.workers.libraries import DOCKET, FASTSTREAM, TASKIQ
 
-pytestmark = pytest.mark.realtime
+pytestmark = pytest.mark.realtime(seconds=10)
 
 
 @pytest.mark.parametrize(
@@ -20,6 +20,7 @@ pytestmark = pytest.mark.realtime
         pytest.param(FASTSTREAM, {"max_records": 1, "no_ack": True}, id="noack"),
     ],
 )
+@pytest.mark.realtime(seconds=115)
 async def test_the_rate_is_learned_a_burst_drains_on_time_and_the_replicas_come_down(start, library, options):
     run = await start(library, **options)
 
@@ -34,6 +35,7 @@ async def test_the_rate_is_learned_a_burst_drains_on_time_and_the_replicas_come_
     await eventually(lambda: run.reports[-1].sample.fleet.replicas == 1, "the replicas to come down")
 
 
+@pytest.mark.realtime(seconds=35)
 async def test_a_worker_that_reads_the_whole_backlog_is_named_with_the_setting_to_change(start):
     run = await start(FASTSTREAM)
 

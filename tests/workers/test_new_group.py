@@ -6,7 +6,7 @@ from queuescaler.scaling.decision import Trouble
 from tests.support.waiting import eventually
 from tests.workers.libraries import FASTSTREAM
 
-pytestmark = pytest.mark.realtime
+pytestmark = pytest.mark.realtime(seconds=10)
 
 
 async def test_stock_faststream_skips_what_woke_it_and_that_is_reported(prepare):

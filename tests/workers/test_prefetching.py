@@ -10,7 +10,7 @@ from queuescaler.scaling.decision import Trouble, rounded
 from tests.support.waiting import eventually
 from tests.workers.libraries import FASTSTREAM, TASKIQ
 
-pytestmark = pytest.mark.realtime
+pytestmark = pytest.mark.realtime(seconds=85)
 
 ONE_SLOT = TASKIQ.with_flags("--max-async-tasks 1")
 SIX_JOBS = [12, 8, 18, 10, 16, 14]  # a fifth of 40 to 90 s, against a fifth of a 2m drain time
@@ -50,6 +50,7 @@ async def test_taskiq_with_one_slot(prepare):
     assert_on_time_or_reported(run, await six_jobs_from_zero(run), "xread_count")
 
 
+@pytest.mark.realtime(seconds=30)
 async def test_taskiq_that_reads_one_at_a_time_is_on_time(prepare):
     run = await prepare(ONE_SLOT, xread_count=1)
 
