@@ -139,22 +139,22 @@ class TestBacklog:
 
 class TestServiceRate:
     @staticmethod
-    def after(work, concurrency, visible):
+    def after(work, concurrency, visible, full=False):
         service = ServiceRate()
         for _ in range(20):
-            service = service.learn(work, concurrency, 0.5, visible)
+            service = service.learn(work, concurrency, 0.5, full, exact=True, seen=visible)
         return service.rate, service.measured
 
     def test_a_pod_that_takes_one_at_a_time_is_busy_while_it_holds_one(self):
-        work = Work(done=Tally(8, 20, 2), held_seconds=4, steady=True)
+        work = Work(done=Tally(8, 20, 2), held_seconds=4)
 
         assert self.after(work, Concurrency(), visible=True) == (pytest.approx(2), True)
 
     @pytest.mark.parametrize(("full", "rate"), [(True, 4), (False, 8)])
     def test_other_pods_are_measured_when_full_and_otherwise_half_of_them_are_tried(self, full, rate):
-        work = Work(done=Tally(32, 8, 2), held_seconds=80, full=full, steady=True)
+        work = Work(done=Tally(32, 8, 2), held_seconds=80)
 
-        assert self.after(work, Concurrency(10), visible=False) == (pytest.approx(rate), full)
+        assert self.after(work, Concurrency(10), visible=False, full=full) == (pytest.approx(rate), full)
 
     @pytest.mark.parametrize(("ages", "holds"), [([0.1] * 8, False), ([0.2, 0.7, 1.2, 1.7] * 2, True)])
     def test_samples_that_see_every_message_just_after_it_came_dont_show_busy_time(self, ages, holds):

@@ -1,5 +1,6 @@
 """What the simulated workers are like: by the flags, or else the manifest, or else what a recording shows."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -48,7 +49,7 @@ class Learner:
         for sample in samples:
             self._latest = self._core.decide(self._settings, sample).estimates
             # `queuescaler watch` counts consumers as pods, and each of those seems to start in no time.
-            self._sees_pods |= sample.fleet.ready < sample.fleet.replicas or sample.fleet.oldest_pod_age is not None
+            self._sees_pods |= sample.fleet.ready < sample.fleet.replicas or sample.fleet.oldest_pod_age < math.inf
             if isinstance(queue := sample.queue, Reading):
                 if self._completed is not None and queue.epoch == epoch:
                     self._count(max(0, queue.completed - self._completed))

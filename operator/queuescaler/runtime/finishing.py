@@ -26,7 +26,7 @@ class Finishing:
     def lingering(self, report: Report) -> Iterator[Lingering]:
         """Those that have outlasted their own grace period, and hold no job from before its end."""
         queue, holders = report.sample.queue, report.decision.jobs.holders
-        pods = [pod for pod in report.sample.fleet.pods or () if pod.overstay]
+        pods = [pod for pod in report.sample.fleet.pods if pod.overstay]
         if not isinstance(queue, Reading) or queue.blind or any(each.effect is Effect.HOLDS for each in queue.remarks):
             return
         self._took_more = {

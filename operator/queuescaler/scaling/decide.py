@@ -1,7 +1,5 @@
 """Settings, a sample and the state in; a decision and the next state out."""
 
-from dataclasses import replace
-
 from queuescaler.resource.durations import show
 from queuescaler.scaling.decision import Cap, Choice, Decision, Estimates, Floor, Reason, resolve
 from queuescaler.scaling.estimate.interval import Interval
@@ -28,7 +26,7 @@ def decide(settings: Settings, sample: Sample, old: State) -> tuple[Decision, St
     queue = within_reach(sample.queue, old.queues)
     since_last = Interval(time, time - old.time if old.queue else 0, old.queue or queue, queue)
     state = learn(old, since_last, fleet, settings)
-    state = state._replace(pod_names=running_jobs.names_with(state.pod_names, fleet.pods or ()))
+    state = state._replace(pod_names=running_jobs.names_with(state.pod_names, fleet.pods))
     inputs = Inputs(queue, sample.queue, state, settings)
     account = state.account.add(sample, settings, busy_pods=inputs.pods_in_use, acknowledging=state.jobs.acknowledging)
     clock = time + sample.clock_offset
@@ -62,7 +60,7 @@ def decide(settings: Settings, sample: Sample, old: State) -> tuple[Decision, St
     state = state._replace(account=account, reserve=reserve, last_desired=choice.replicas, recent_needs=needs)
     decision = Decision(
         *choice,
-        _estimates(state, time, settings),
+        _estimates(state, settings),
         spare,
         abandoned_entries(queue, fleet),
         trouble,
@@ -130,13 +128,13 @@ def _hold_unmeasured(settings: Settings, sample: Sample, state: State) -> tuple[
     held = Choice(state.last_desired, Reason.UNMEASURED, f"The queue can't be measured: keeping {state.last_desired}.")
     choice = _within_spec(held, sample, sample.time - since, settings)
     state = state.interrupted()._replace(account=account, unmeasured_since=since, last_desired=choice.replicas)
-    estimates = replace(_estimates(state, sample.time, settings), arrival_rate=None)
-    return Decision(*choice, estimates, totals=account.totals), state
+    return Decision(*choice, _estimates(state, settings), totals=account.totals), state
 
 
-def _estimates(state: State, time: float, settings: Settings) -> Estimates:
+def _estimates(state: State, settings: Settings) -> Estimates:
+    knows_arrivals = state.arrivals.flow.tallies and state.unmeasured_since is None
     return Estimates(
-        arrival_rate=state.arrivals.rate(time, settings.drain_time) if state.arrivals.flow.tallies else None,
+        arrival_rate=state.arrivals.rate(state.time, settings.drain_time) if knows_arrivals else None,
         service_rate=settings.service_rate or state.service.rate,
         concurrency=state.concurrency.entries if state.concurrency.several else None,
         startup=state.startup.seconds() if state.startup.curve.longest else None,

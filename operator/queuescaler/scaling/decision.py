@@ -178,8 +178,7 @@ def rounded(number: float) -> float:
 
 def figure(number: float) -> str:
     """Three significant figures, with no exponent."""
-    text = f"{number:.3g}"
-    return f"{Decimal(text):f}" if "e" in text else text
+    return format(Decimal(f"{number:.3g}"), "f")
 
 
 def several(count: float, noun: str) -> str:

@@ -164,17 +164,13 @@ class Removal(Enum):
 class Fleet:
     replicas: int
     ready: int
-    oldest_pod_age: float | None = None
-    pods: tuple[Pod, ...] | None = None  # None where a pod that is removed finishes its job in any case
+    oldest_pod_age: float = math.inf  # if it is not known
+    pods: tuple[Pod, ...] = ()  # if they have been listed
     removal: Removal = Removal.UNKNOWN
     identity: str = ""  # when it changes, past decisions no longer apply
     obstacle: str | None = None  # what keeps pods from working, in the orchestrator's words
     grace: float = math.inf  # of the pods that are not listed
     cannot_give_time: str | None = None  # why a pod that is removed can't have longer than that
-
-    @property
-    def age(self) -> float:
-        return math.inf if self.oldest_pod_age is None else self.oldest_pod_age
 
 
 @dataclass(frozen=True, slots=True)

@@ -144,7 +144,7 @@ def _learn_rates(old: State, state: State, interval: Interval, settings: Setting
         recovery = state.startup.seconds() + jobs.holding_time
         trial = max(1 / 2, recovery / (recovery + settings.tolerated_wait))
         exact = steady or (visible and (transient.drained_at >= transient.steady_from or not rate))
-        service = service.learn(stretch._replace(full=transient.full, steady=exact), concurrency, trial, visible)
+        service = service.learn(stretch, concurrency, trial, transient.full, exact, visible)
 
     quota, cycle = old.quota.learn(time, work.paid, resumed=old.stall.ends_as_one(interval))
     experiment = old.experiment.at(time, backlog=interval.saturated)

@@ -56,7 +56,8 @@ class _Line(_Model):
     oldest_pod_age_seconds: Seconds | None = None
 
     def fleet(self) -> Fleet:
-        return Fleet(self.replicas, self.ready_replicas, self.oldest_pod_age_seconds)
+        age = self.oldest_pod_age_seconds
+        return Fleet(self.replicas, self.ready_replicas, math.inf if age is None else age)
 
 
 class _Unmeasured(_Line):
@@ -144,7 +145,7 @@ def to_line(sample: Sample, at: float) -> str:
         "time": round(at, 3),
         "replicas": fleet.replicas,
         "readyReplicas": fleet.ready,
-        "oldestPodAgeSeconds": fleet.oldest_pod_age,
+        "oldestPodAgeSeconds": fleet.oldest_pod_age if fleet.oldest_pod_age < math.inf else None,
     }
     if isinstance(queue, Unknown):
         return json.dumps(common | {"problem": queue.problem, "message": queue.message, "entries": queue.entries})

@@ -46,8 +46,8 @@ class Pods:
         )
 
     @property
-    def oldest_age(self) -> float | None:
-        return None if self._earliest_start is None else time.time() - self._earliest_start
+    def oldest_age(self) -> float:
+        return time.time() - self._earliest_start
 
     @property
     def removal(self) -> Removal:
@@ -62,7 +62,7 @@ class Pods:
         self._pods: tuple[Pod, ...] = ()
         self.details: dict[str, Details] = {}
         self._removal = Removal.UNKNOWN
-        self._earliest_start: float | None = None
+        self._earliest_start = -math.inf
         self._marked_busy: set[str] = set()
         self.leaving: dict[str, str] = {}  # those that are marked so and not yet evicted, with their costs before
 

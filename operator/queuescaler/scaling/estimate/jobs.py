@@ -99,7 +99,7 @@ class Jobs(NamedTuple):
 
 def abandoned_entries(queue: Reading, fleet: Fleet) -> int:
     """Those that nobody has touched since before any present pod started."""
-    return sum(held.entries for held in queue.held if held.idle > fleet.age)
+    return sum(held.entries for held in queue.held if held.idle > fleet.oldest_pod_age)
 
 
 def _spans(interval: Interval) -> list[Span]:

@@ -90,23 +90,23 @@ class ServiceRate(NamedTuple):
         total = self.average.total
         return total.rate if total.events and total.exposure else None
 
-    def learn(self, work: Work, concurrency: Concurrency, trial: float, visible: bool) -> "ServiceRate":
-        tally, full, exact = work.done, work.full, work.steady
-        with_room = 0 if full and exact else self.seconds_with_room + tally.seconds
+    def learn(self, work: Work, pod: Concurrency, trial: float, full: bool, exact: bool, seen: bool) -> "ServiceRate":
+        """It is `exact` if the fleet was steady all through, and `seen` if samples show how busy the pods were."""
+        tally, with_room = work.done, 0 if full and exact else self.seconds_with_room + work.done.seconds
         if not exact and (self.measured or not full):
             return self
-        if visible and full:
+        if seen and full:
             tally = tally._replace(exposure=min(work.held_seconds, tally.exposure))
-        elif visible:  # short jobs come and go between samples, so a sight of them says less than their number suggests
+        elif seen:  # short jobs come and go between samples, so a sight of them says less than their number suggests
             weight = 1 / (1 + (self.rate or tally.events / max(work.held_seconds, 1)))
-            tally = Tally(weight * tally.events, weight * work.held_seconds / concurrency.slots, tally.seconds)
+            tally = Tally(weight * tally.events, weight * work.held_seconds / pod.slots, tally.seconds)
         elif not full:
-            return self._replace(seconds_with_room=with_room)._raise_floor(work, concurrency, trial)
+            return self._replace(seconds_with_room=with_room)._raise_floor(work, pod, trial)
         # Until it is exact, the last round of jobs is kept, since one interval may hold all of a round or none.
         kept = MIN_JOBS / 2 if exact else work.held + 1
         average = self.average if self.measured else Average().add(self.average.total.faded(kept))
         average = average.add(tally, events=max(MEMORY_JOBS, MIN_JOBS * work.held))
-        changed = average.since_change(max(work.job, MIN_WINDOW_SECONDS), math.sqrt(concurrency.slots))
+        changed = average.since_change(max(work.job, MIN_WINDOW_SECONDS), math.sqrt(pod.slots))
         return ServiceRate(changed or average, measured=exact, seconds_with_room=with_room)
 
     def _raise_floor(self, work: Work, concurrency: Concurrency, trial: float) -> "ServiceRate":

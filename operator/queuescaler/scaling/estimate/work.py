@@ -17,8 +17,6 @@ class Work(NamedTuple):
     done: Tally = Tally()  # without long jobs: each counts as finished once it is long-held, and its pod as gone
     held_seconds: float = 0.0  # of the entries in progress
     job: float = 0.0  # seconds
-    full: bool = False
-    steady: bool = False  # all through
 
     @classmethod
     def of(cls, interval: Interval, jobs: Jobs, before: Occupancy, after: Occupancy) -> "Work":

@@ -23,23 +23,23 @@ def names_with(known: Iterable[tuple[str, str]], pods: Iterable[Pod]) -> tuple[t
 
 
 def running_jobs(inputs: Inputs) -> RunningJobs:
-    fleet, known, pods = inputs.fleet, inputs.state.jobs.longest, inputs.fleet.pods or ()
-    live = sorted((held.seconds, held.consumer) for held in inputs.queue.held if held.idle <= fleet.age)
-    oldest = max((held.seconds for held in inputs.queue.held if held.entries and held.idle <= fleet.age), default=0)
+    fleet, known, pods, age = inputs.fleet, inputs.state.jobs.longest, inputs.fleet.pods, inputs.fleet.oldest_pod_age
+    live = sorted((held.seconds, held.consumer, held.entries) for held in inputs.queue.held if held.idle <= age)
+    oldest = max((seconds for seconds, _, entries in live if entries), default=0)
     longest = max(known or MAX_FIRST_JOB_SECONDS, inputs.job_seconds, live[-1][0] if live else 0)
     at_risk = inputs.settings.wait_for_idle and 2 * longest > min([fleet.grace, *(pod.grace for pod in pods)])
     # Of a job that is far older than any that has ended, nothing can be expected.
     endless = oldest > max(2 * (inputs.state.jobs.curve.longest or 0), MIN_LONG_SECONDS)
     grace = MAX_GRACE_SECONDS if endless else min(max(LONG * longest, MAX_FIRST_JOB_SECONDS), MAX_GRACE_SECONDS)
     names = dict(inputs.state.pod_names if pods else ())  # among short jobs, it is not worth knowing who holds which
-    holders = {_pod_named_in(name, names): seconds for seconds, name in live if at_risk or longest > MIN_LONG_SECONDS}
+    holders = {_pod_named_in(name, names): held for held, name, _ in live if at_risk or longest > MIN_LONG_SECONDS}
     present = {pod: holders[pod] for pod in (None, *(each.name for each in pods)) if pod in holders}
     return RunningJobs(present, grace if at_risk else None)
 
 
 def until_idle(inputs: Inputs, jobs: RunningJobs) -> Floor | None:
     """While jobs keep coming, any pod may begin one in the moment before it goes."""
-    fleet, pods = inputs.fleet, inputs.fleet.pods or ()
+    fleet, pods = inputs.fleet, inputs.fleet.pods
     if not (jobs.grace and fleet.cannot_give_time):
         return None
     least, busy = fleet.replicas, [place for place, pod in enumerate(pods, 1) if pod.name in jobs.holders]
@@ -48,10 +48,8 @@ def until_idle(inputs: Inputs, jobs: RunningJobs) -> Floor | None:
             least = max(busy, default=0)
         elif fleet.removal is Removal.IDLE_FIRST and all(pods[place - 1].ready for place in busy):
             least = len(busy)  # one that is not ready goes first, whatever its deletion cost
-    because = (
-        f"A job may outlast the grace period, and a pod can't be given longer: {fleet.cannot_give_time}. Only idle "
-    )
-    because += "pods go, while no message comes (to lift this wait, raise terminationGracePeriodSeconds, or set "
+    because = f"A job may outlast the grace period, and a pod can't be given longer: {fleet.cannot_give_time}. Only "
+    because += "idle pods go, while no message comes (to lift this wait, raise terminationGracePeriodSeconds, or set "
     return Floor(least, Reason.WAITING_FOR_IDLE, f"{because}scaleDown.waitForIdle to false)")
 
 

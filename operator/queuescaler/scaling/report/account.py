@@ -86,7 +86,7 @@ def _judged(begun: Sequence[Begun], drain_time: float) -> tuple[list[Spread], in
 
 
 def _paid_for(fleet: Fleet) -> int:
-    return fleet.replicas + sum(pod.terminating for pod in fleet.pods or ())
+    return fleet.replicas + sum(pod.terminating for pod in fleet.pods)
 
 
 def _each_stream(queue: Reading) -> dict[str, Reading]:

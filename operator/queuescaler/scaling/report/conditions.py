@@ -88,7 +88,7 @@ def _prefetching(inputs: Inputs) -> Alarm | None:
             f"the oldest for {show(queue.buffered_age or 0)}. {_READ_FEWER}",
         )
     # So large a read need not be late yet to be worth a warning.
-    largest, pod_age = max(LARGEST_USUAL_READ, settings.concurrency or 0), inputs.fleet.age
+    largest, pod_age = max(LARGEST_USUAL_READ, settings.concurrency or 0), inputs.fleet.oldest_pod_age
     reads = (held.entries for held in queue.held if held.consumer and settings.tolerated_wait < held.seconds <= pod_age)
     if (entries := max(reads, default=0)) > largest and inputs.state.jobs.acknowledging:
         return Alarm(
