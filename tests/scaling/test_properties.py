@@ -1,3 +1,4 @@
+import math
 import pickle
 import random
 
@@ -41,7 +42,7 @@ def any_samples(draw):
         step, age, waiting, in_flight = draw(seconds), draw(st.none() | seconds), draw(amounts), draw(amounts)
         arrivals, completions = (draw(amounts | st.just(-7)) for _ in range(2))
         fleet, held = (
-            Fleet(draw(pods), draw(pods), draw(st.none() | seconds)),
+            Fleet(draw(pods), draw(pods), draw(st.just(math.inf) | seconds)),
             (Held("a", draw(seconds), draw(amounts)),),
         )
         unknown, overrun = draw(st.integers(0, 9)) == 9, draw(st.booleans())
