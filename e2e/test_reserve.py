@@ -10,7 +10,7 @@ from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.disruptive
 
-DRAIN_TIME, START, BURST = 10, 15, 23  # one pod begins 10 of these one-second jobs in time, and three begin all
+DRAIN_TIME, START, BURST = 10, 15, 26  # one pod begins 10 of these one-second jobs in time, and three begin all
 SLOW_START = {"name": "slow-start", "imagePullPolicy": "Never", "command": ["sleep", str(START)]}
 
 

@@ -47,7 +47,7 @@ async def turns(pacer, count, step):
         seen.append(len(under_way))
         for _ in range(50):
             await step()
-        await pacer.finish()
+        await pacer.decide()
         under_way.remove(number)
 
     await asyncio.gather(*map(turn, range(count)))
@@ -84,7 +84,7 @@ async def test_turns_that_are_due_together_take_each_step_together_and_none_wait
     pacer, steps = Pacer(), []
 
     async def turn():
-        for step in (pacer.start, pacer.finish, pacer.act):
+        for step in (pacer.start, pacer.decide, pacer.act):
             await step()
             steps.append(step.__name__)
 

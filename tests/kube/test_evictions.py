@@ -78,6 +78,18 @@ async def test_a_new_leader_evicts_the_pods_that_the_last_one_had_lowered_the_co
         assert min(rig.evicted.values()) >= TIME
 
 
+@virtual
+async def test_a_mark_that_nobody_knew_of_is_found_once_it_keeps_a_pod_from_going():
+    async with Rig().running() as rig:
+        rig.edit(scaleDown={"waitForIdle": False})
+        await rig.settle()
+        rig.server.patch(rig.pod(2), {"metadata": {"annotations": {LEAVING: ""}}})
+        rig.in_a_job = False
+        rig.pause(3)
+
+        assert await within(60, lambda: list(rig.evicted) == [2])
+
+
 @pytest.mark.parametrize("cost", ["", "7"])
 @virtual
 async def test_a_new_leader_unmarks_a_pod_that_is_to_stay_and_gives_it_back_its_cost(cost):
@@ -98,7 +110,7 @@ async def test_a_queuescaler_that_is_deleted_half_way_leaves_no_pod_marked():
     async with rig.running():
         assert await shrinks(rig)
         rig.server.delete(SCALER)
-        await asyncio.sleep(1)
+        await asyncio.sleep(60)
         controller_sees(rig, 2)
 
         assert await within(5, lambda: len(rig.evicted) == 3)
@@ -255,7 +267,11 @@ async def test_no_pod_goes_while_one_may_be_at_work_unseen_unless_that_one_is_st
         assert not await shrinks(rig, to=3)
         assert (rig.evicted, rig.replicas) == ({}, 4)
 
-        rig.server.patch(rig.pod(3), made(600))
+        just_now = {"type": "PodScheduled", "status": "True", "lastTransitionTime": datetime.now(UTC).isoformat()}
+        rig.server.patch(rig.pod(3), made(600) | {"status": {"conditions": [just_now]}})
+        assert not await within(30, lambda: rig.replicas == 3), "it waited for a node, which is not to be stuck on it"
+
+        rig.server.patch(rig.pod(3), {"status": {"conditions": []}})
         assert await within(30, lambda: rig.replicas == 3)
 
 

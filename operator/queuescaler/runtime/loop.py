@@ -128,7 +128,7 @@ class Loop:
         except UnmeasurableError as error:
             queue = Unknown(error.problem, str(error), error.entries)
         read_at = time.monotonic()
-        await self._pacer.finish()
+        await self._pacer.decide()
         sample = Sample(read_at, queue, await self._workload.observe(queue), time.time() - time.monotonic())
         if (floor := self._schedules.floor(datetime.now(UTC))) != self._settings.scheduled:
             self._settings = replace(self._settings, scheduled=floor)

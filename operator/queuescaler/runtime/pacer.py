@@ -30,7 +30,7 @@ class Pacer:
     async def start(self) -> None:
         await self._wait(self._starting)
 
-    async def finish(self) -> None:
+    async def decide(self) -> None:
         await self._wait(self._deciding)
 
     async def act(self) -> None:

@@ -133,7 +133,7 @@ def _for_other_causes(spec: Spec, status: Status, episodes: list[LateEpisode], n
     if reason in _IN_THE_WORKERS:
         return Advice(reason, f"{_IN_THE_WORKERS[reason]}: {harm}.")
     if reason == Trouble.SCALING_INEFFECTIVE:
-        return Advice(reason, f"{last.message} Have what the workers wait for take {rate}/s: {harm}.")
+        return Advice(reason, f"{last.message} Make the service downstream take {rate}/s: {harm}.")
     if reason == Trouble.RATE_LIMITED:
         return Advice(reason, f"Raise the library's own limit on {last.queue!r} to let {rate}/s through: {harm}.")
     if reason == Holdup.TASKS_HELD_BACK:  # that limit is each worker's own, and one worker may take them all

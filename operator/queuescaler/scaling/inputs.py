@@ -120,7 +120,7 @@ def _rate(state: State, queue: Reading) -> float | None:
 
 
 def within_reach(queue: Reading, known: ByQueue) -> Reading:
-    """Moves them from `waiting` to `claimed`: those that a worker has taken, or a limit holds back, or nobody reads."""
+    """Counts as `claimed`, and not `waiting`, what a worker has taken, or a limit holds back, or nobody reads."""
     unread = [key for key, each in known.items() if each.turns.unread]
     if not (queue.claimed or unread or any(each.allowance for each in queue.by_queue().values())):
         return queue

@@ -56,6 +56,7 @@ class _Running:
     scaler: QueueScaler
     loop: Loop
     source: _Source
+    workload: ClusterWorkload
     task: asyncio.Task[None]
 
     def serves(self, found: Object) -> bool:
@@ -103,6 +104,7 @@ class Controller:
             return
         if old:
             self._running.pop(key).task.cancel()
+            self._spawn(old.workload.let_go())
             self._queues -= _queues_of(old.scaler)
         try:
             scaler = QueueScaler.parse(found) if found else None
@@ -189,7 +191,7 @@ class Controller:
                     await source.sampler.aclose()
 
         self._queues += _queues_of(scaler)
-        self._running[scaler.key] = _Running(scaler, loop, source, self._spawn(run()))
+        self._running[scaler.key] = _Running(scaler, loop, source, workload, self._spawn(run()))
 
     async def _on_error(self, workload: ClusterWorkload, error: Exception) -> None:
         self._context.on_error()

@@ -16,15 +16,16 @@ from itertools import takewhile
 from queuescaler.kube.client.api import Api, ApiError
 from queuescaler.kube.client.resources import PODS, POLICY_BINDINGS
 from queuescaler.kube.reconcile.target import Scale, Target
-from queuescaler.scaling.estimate.jobs import MAX_FIRST_JOB_SECONDS
+from queuescaler.scaling.guards.running_jobs import MAX_GRACE_SECONDS
 from queuescaler.scaling.sample import Pod
 
 AT_ONCE = 10
 RETRY_AFTER = 30.0  # seconds
 MIN_AGE = 20.0  # seconds of running. SIGTERM is lost on a first process that has no handler yet
-STUCK_AFTER = 120.0  # seconds of starting
+STUCK_AFTER = 120.0  # seconds on a node with no container running
 CONTROLLER_PATIENCE = 3.0  # seconds for it to see the count. After that, a later turn goes on
 UNMARK_AFTER = 15.0  # seconds, since whoever marked a pod may have a lower count on its way
+LAST_TRIES = 100
 KINDS = "Deployment", "StatefulSet", "ReplicaSet"
 
 
@@ -34,7 +35,7 @@ class Evictions:
         self._api, self._target, self._policy, self._write = api, target, policy, write
         self._in_order = target.reference.kind == "StatefulSet"
         self._refusal, self._refused_at = "", -math.inf
-        self._staying_since: float | None = None  # of marked pods that the count has room for
+        self._needless_since: float | None = None  # of the marks on pods that the count has room for
 
     @property
     def obstacle(self) -> str | None:
@@ -47,19 +48,19 @@ class Evictions:
         self._refusal, self._refused_at = why.rstrip("."), time.monotonic()
 
     async def shrink(self, scale: Scale, desired: int, holders: Mapping[str | None, float], grace: float) -> None:
-        """One step towards `desired`. Raises only if the count can't be written."""
+        """One step towards `desired`. `holders` has each busy pod's job age. Only a failed write raises."""
         pods = self._target.pods
         await self._target.list_pods()
-        staying = [pod for pod in pods.pods if not pod.terminating]
-        owners = {self._owner(pod, scale) for pod in staying}
+        active = [pod for pod in pods.pods if not pod.terminating]
+        owners = {self._owner(pod, scale) for pod in active}
         if pods.failure or None in owners or len(owners) > 1:
             self.suspend(pods.failure or "a rollout is under way, or some pods are not the target's own")
-        under_way = pods.leaving or len(staying) > scale.replicas
-        if self.obstacle or under_way or any(map(self._may_be_starting, staying)):
+        under_way = pods.leaving or len(active) > scale.replicas
+        if self.obstacle or under_way or any(map(self._may_be_starting, active)):
             return
-        leaving, count = self._choose(staying, scale, desired, holders)
-        if count < scale.replicas:  # shielded, since no later turn comes if the QueueScaler is deleted meanwhile
-            await asyncio.shield(self._remove(leaving, count, grace))
+        leaving, count = self._choose(active, scale, desired, holders)
+        if count < scale.replicas:
+            await self._remove(leaving, count, grace)
 
     async def finish(self, grace: float | None) -> None:
         """Evicts the marked pods that the count has no room for, and unmarks the rest. A past leader's too."""
@@ -68,26 +69,33 @@ class Evictions:
         if not self._target.pods.leaving or not (scale := await self._target.read()) or not scale.observed:
             return
         await self._target.list_pods()
-        staying = [pod for pod in self._target.pods.pods if not pod.terminating]
-        marked = [pod for pod in staying[::-1] if pod.name in self._target.pods.leaving and self._owner(pod, scale)]
+        active = [pod for pod in self._target.pods.pods if not pod.terminating]
+        marked = [pod for pod in active[::-1] if pod.name in self._target.pods.leaving and self._owner(pod, scale)]
         if self._in_order:
             surplus = [pod for pod in marked if _place(pod, scale) >= scale.replicas]
         else:
-            surplus = marked[: max(0, len(staying) - scale.replicas)]
-        self._staying_since = None if surplus or not marked else self._staying_since or time.monotonic()
+            surplus = marked[: max(0, len(active) - scale.replicas)]
+        self._needless_since = None if surplus or not marked else self._needless_since or time.monotonic()
         try:
-            await self._evict_or_keep(surplus, scale, grace or MAX_FIRST_JOB_SECONDS)
-            if self._staying_since and time.monotonic() - self._staying_since >= UNMARK_AFTER:
-                self._staying_since = None
+            await self._evict_or_keep(surplus, scale, grace or MAX_GRACE_SECONDS)
+            if self._needless_since and time.monotonic() - self._needless_since >= UNMARK_AFTER:
+                self._needless_since = None
                 await asyncio.gather(*(self._target.pods.unmark_leaving(pod.name) for pod in marked))
         except ApiError as error:
             self.suspend(str(error))
 
+    async def let_go(self) -> None:
+        """For when no turn follows, as after a deletion. A pod that stayed marked could never be scaled away."""
+        for _ in range(LAST_TRIES):
+            if self._target.pods.leaving:
+                await asyncio.sleep(CONTROLLER_PATIENCE)
+                await self.finish(None)
+
     def _choose(
-        self, staying: list[Pod], scale: Scale, desired: int, holders: Mapping[str | None, float]
+        self, active: list[Pod], scale: Scale, desired: int, holders: Mapping[str | None, float]
     ) -> tuple[list[Pod], int]:
         """The pods that the controller will want to delete, and the count. Those that don't run need no time."""
-        started = [pod for pod in staying if self._target.pods.details[pod.name].running_for is not None]
+        started = [pod for pod in active if self._target.pods.details[pod.name].running_for is not None]
         if self._in_order:
             lowest = max(desired, scale.replicas - AT_ONCE)
             beyond = [pod for pod in started[::-1] if _place(pod, scale) >= lowest]
@@ -103,12 +111,12 @@ class Evictions:
             if leaving:
                 if not await self._api.find(POLICY_BINDINGS.path(name=self._policy)):
                     raise ApiError("the chart's admissionPolicy is not installed")
-                await self._evict(leaving[0].name, grace, dryRun=["All"])
+                await self._evict(leaving[0], grace, dryRun=["All"])
                 await asyncio.gather(*(self._target.pods.mark_leaving(pod.name) for pod in leaving))
         except ApiError as error:
             self.suspend(str(error))
             return
-        self._staying_since = None
+        self._needless_since = None
         await self._write(count)
         if leaving:
             await self._target.wait_until_observed(CONTROLLER_PATIENCE)
@@ -118,16 +126,16 @@ class Evictions:
         """A disruption budget may allow only some. The count then makes room for the others again."""
         for gone, pod in enumerate(pods):
             try:
-                await self._evict(pod.name, grace)
+                await self._evict(pod, grace)
             except ApiError as error:
                 if not error.not_found:
                     await self._write(_place(pod, scale) + 1 if self._in_order else scale.replicas + len(pods) - gone)
                     raise
             self._target.pods.note_eviction(pod.name)
 
-    async def _evict(self, name: str, grace: float, **more: list[str]) -> None:
-        uid = self._target.pods.details[name].uid
-        options = {"gracePeriodSeconds": math.ceil(grace), "preconditions": {"uid": uid}, **more}
+    async def _evict(self, pod: Pod, grace: float, **more: list[str]) -> None:
+        name, uid = pod.name, self._target.pods.details[pod.name].uid
+        options = {"gracePeriodSeconds": math.ceil(max(grace, pod.grace)), "preconditions": {"uid": uid}, **more}
         eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}, "deleteOptions": options}
         await self._api.create(PODS.path(self._target.key.namespace, name, "eviction"), eviction)
 

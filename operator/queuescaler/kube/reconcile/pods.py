@@ -24,7 +24,7 @@ class Details(NamedTuple):
     owner: Object
     template: str | None  # its hash
     running_for: float | None  # seconds; None if no container runs
-    starting_for: float | None  # seconds since it was made, if it has a node and no container is known to run
+    starting_for: float | None  # seconds since it got its node, if no container is known to run
     own_grace_ends: float  # Unix time, if it was given longer
     cost: str
 
@@ -147,8 +147,10 @@ def _details(pod: Object, now: float) -> Details:
     extra = metadata.get("deletionGracePeriodSeconds", 0) - pod["spec"]["terminationGracePeriodSeconds"]
     ends = datetime.fromisoformat(metadata["deletionTimestamp"]).timestamp() - extra if extra > 0 else math.inf
     template = metadata.get("labels", {}).get("pod-template-hash")
-    made = datetime.fromisoformat(metadata["creationTimestamp"]).timestamp()
-    starting_for = now - made if pod["spec"].get("nodeName") and not starts else None
+    conditions = pod["status"].get("conditions", ())
+    scheduled = (each.get("lastTransitionTime") for each in conditions if each["type"] == "PodScheduled")
+    placed = datetime.fromisoformat(next(scheduled, None) or metadata["creationTimestamp"]).timestamp()
+    starting_for = now - placed if pod["spec"].get("nodeName") and not starts else None
     running_for = now - max(starts) if starts else None
     return Details(metadata["uid"], owner, template, running_for, starting_for, ends, _cost(pod))
 

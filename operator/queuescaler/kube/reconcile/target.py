@@ -14,7 +14,7 @@ from queuescaler.resource.spec import ScaleTargetRef
 from queuescaler.runtime.reporting import Key
 
 POLL = 15.0  # seconds between reads of what is not watched
-UNREADY_FOR = 6.0  # seconds after which pods that are not ready are looked at; most starts are over by then
+UNREADY_FOR = 6.0  # seconds after which pods that are not ready, or too many, are looked at. Most start sooner
 
 _WATCHED = {("apps/v1", "Deployment"): DEPLOYMENTS, ("apps/v1", "StatefulSet"): STATEFULSETS}
 
@@ -65,7 +65,7 @@ class Target:
 
     async def refresh_pods(self, scale: Scale, *, in_jobs: bool, wanted_since: float) -> None:
         """Only if they may have changed, and it matters. They are not watched: a cluster has too many."""
-        now, all_ready = time.monotonic(), scale.replicas <= scale.ready >= scale.existing
+        now, all_ready = time.monotonic(), scale.replicas == scale.ready == scale.existing
         self._unready_since = None if all_ready else self._unready_since or now
         finishing = any(pod.terminating for pod in self.pods.pods)
         in_trouble = self.pods.obstacle or self.pods.failure or now - (self._unready_since or now) >= UNREADY_FOR

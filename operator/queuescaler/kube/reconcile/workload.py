@@ -152,6 +152,9 @@ class ClusterWorkload:
                 self._evictions.suspend(f"{pod} ignores SIGTERM")
             await self._events.warn("IgnoresSigterm", message)
 
+    async def let_go(self) -> None:
+        await self._evictions.let_go()
+
     async def report_failure(self, error: Exception) -> None:
         """For a turn that ended in a fault of ours."""
         verdict = Verdict(False, "OperatorError", f"The operator failed with {type(error).__name__}. See its log.")
