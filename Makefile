@@ -3,29 +3,27 @@ BIN := .venv/bin
 # For kubectl, which looks there for our plugin. Recipes name programs in full, as Apple's make 3.81 ignores this PATH.
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-SCRIPTS := .ci/run $(wildcard e2e/cluster/*-cluster tools/need-*) tools/actionlint tools/helm
+SCRIPTS := .ci/run e2e/run $(wildcard e2e/cluster/*-cluster tools/need-*) tools/actionlint tools/helm
 # Says why a test is skipped.
 export PYTEST_ADDOPTS += -rfEs
-E2E := $(BIN)/pytest -v --tb=short --durations=0 --durations-min=30
 BULLMQ := tests/libraries/with_bullmq
-# These only compute, so no load can make them fail. `make test` runs them while the disruptive cluster tests wait.
+# These only compute, so no load can make them fail.
 VIRTUAL_TIME := tests/scaling tests/simulation tests/kube/test_every_fault.py tests/test_advice.py tests/test_hindsight.py
-MEANWHILE := true
 RQ_1 := .venv/rq-1/installed
 
-.PHONY: help test quick lint unit e2e demo demo-local generate bench bench-decisions upgrade pin
+.PHONY: help test quick lint unit realtime e2e demo demo-local generate bench bench-decisions upgrade pin
 .PHONY: redis prometheus openssl shellcheck node
 .NOTPARALLEL:
 
 help:  ## List these targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' Makefile
 
-test: LATER := $(addprefix --ignore ,$(VIRTUAL_TIME))
-test: MEANWHILE := nice -n 19 $(BIN)/pytest -q $(VIRTUAL_TIME)
-test: lint unit e2e  ## Everything, the cluster tests included
+test: lint realtime  ## Everything, the cluster tests included
+	e2e/run '$(BIN)/pytest -q $(VIRTUAL_TIME)' \
+		'$(BIN)/pytest -q -n 2 --dist worksteal -m "not realtime" $(addprefix --ignore ,$(VIRTUAL_TIME)) tests'
 
 # Some images set this, and then every process that a test starts would compile the package anew.
-quick unit: export PYTHONDONTWRITEBYTECODE :=
+test quick unit realtime: export PYTHONDONTWRITEBYTECODE :=
 
 quick: .venv/installed $(RQ_1) redis openssl node  ## The tests that take seconds
 	$(BIN)/pytest -q -n 4 --dist worksteal -m "not slow and not realtime" tests
@@ -39,18 +37,15 @@ lint: .venv/installed shellcheck  ## Style, types, layers, scripts, workflows, a
 	tools/actionlint .github/workflows/*.yaml
 	$(BIN)/python -m tools.generate --check
 
-unit: .venv/installed $(RQ_1) redis openssl prometheus node  ## All tests that need no cluster
-	$(BIN)/pytest -q -n 3 --dist worksteal -m "not realtime" $(LATER) tests
+unit: realtime  ## All tests that need no cluster
+	$(BIN)/pytest -q -n 3 --dist worksteal -m "not realtime" tests
+
+realtime: .venv/installed $(RQ_1) redis openssl prometheus node
 	$(BIN)/pytest -q -n 12 --dist loadgroup -m realtime --ignore tests/libraries tests
 	$(BIN)/pytest -q -n 12 --dist loadgroup -m realtime tests/libraries  # apart, or the workers' starts would fill both cores
 
 e2e: .venv/installed openssl prometheus  ## The tests on a real cluster
-	e2e/cluster/with-cluster sh -ec '\
-		$(E2E) -n 7 --dist worksteal -m "not disruptive" e2e; \
-		$(MEANWHILE) & \
-		$(E2E) -m disruptive e2e; \
-		wait $$!; \
-		$(E2E) -n 8 --dist worksteal e2e/test_scaling.py --beside-another-server'
+	e2e/run
 
 demo: .venv/installed  ## Watch a burst being drained on a real cluster
 	@e2e/cluster/with-cluster $(BIN)/python -m demo.on_cluster
