@@ -67,9 +67,10 @@ def run(case: Case) -> str:
 
 
 def watch_removals(app: App, removals: dict[str, str]) -> None:
-    """Of pods that have a node, with what tells why a job was cut short."""
-    with kube.call("GET", kube.path("Pod", app.namespace), params={"watch": 1}, stream=True, timeout=None) as events:
-        for line in events.iter_lines(chunk_size=None):
+    """Of pods that had a node, with what tells why a job was cut short."""
+    path = kube.path("Pod", app.namespace)
+    while kube.get("Namespace", None, app.namespace):  # a busy API server ends a watch
+        for line in kube.call("GET", path, params={"watch": 1}, stream=True, timeout=None).iter_lines(chunk_size=None):
             pod = json.loads(line)["object"]
             if grace := (metadata := pod["metadata"]).get("deletionGracePeriodSeconds"):
                 made, phase = metadata["creationTimestamp"], pod["status"]["phase"]

@@ -139,6 +139,19 @@ async def test_a_pod_that_is_not_ready_is_the_one_to_be_given_time_since_its_rep
 
 
 @virtual
+async def test_all_that_are_not_ready_are_marked_since_the_replicaset_may_choose_any_and_only_one_goes():
+    rig = Rig()
+    for number in (1, 2):
+        rig.server.patch(rig.pod(number), {"status": {"conditions": []}})
+    async with rig.running():
+        assert await shrinks(rig, to=3)
+        assert (len(rig.evicted), {*rig.evicted, *rig.marked}) == (1, {1, 2})
+
+        assert await within(30, lambda: not rig.marked)
+        assert len(rig.evicted) == 1
+
+
+@virtual
 async def test_where_the_grace_period_is_ample_the_hpa_is_left_to_it():
     rig = Rig()
     for path in (rig.target, *map(rig.pod, range(4))):
@@ -245,11 +258,11 @@ async def test_an_evicted_pod_that_holds_nothing_and_stays_is_named_and_no_more_
 
 
 @virtual
-async def test_a_pod_that_has_only_just_started_stays_and_one_that_has_not_goes_by_the_count_alone():
+async def test_a_pod_that_has_only_just_started_stays_and_one_with_no_node_goes_by_the_count_alone():
     rig = Rig()
     just_now = {"state": {"running": {"startedAt": (datetime.now(UTC) + timedelta(days=1)).isoformat()}}}
     rig.server.patch(rig.pod(2), {"status": {"containerStatuses": [just_now | {"restartCount": 0}]}})
-    rig.server.patch(rig.pod(3), {"status": {"containerStatuses": []}})
+    rig.server.patch(rig.pod(3), {"spec": {"nodeName": None}, "status": None})
     async with rig.running():
         assert await shrinks(rig, to=2)
 
@@ -257,12 +270,12 @@ async def test_a_pod_that_has_only_just_started_stays_and_one_that_has_not_goes_
 
 
 @virtual
-async def test_no_pod_goes_while_one_may_be_at_work_unseen_unless_that_one_is_stuck():
+async def test_no_pod_goes_while_one_may_be_at_work_unseen_and_one_that_seems_stuck_is_given_time_too():
     def made(seconds_ago):
         return {"metadata": {"creationTimestamp": (datetime.now(UTC) - timedelta(seconds=seconds_ago)).isoformat()}}
 
     rig = Rig()
-    rig.server.patch(rig.pod(3), made(0) | {"spec": {"nodeName": "a"}, "status": {"containerStatuses": []}})
+    rig.server.patch(rig.pod(3), made(0) | {"status": None})
     async with rig.running():
         assert not await shrinks(rig, to=3)
         assert (rig.evicted, rig.replicas) == ({}, 4)
@@ -272,7 +285,7 @@ async def test_no_pod_goes_while_one_may_be_at_work_unseen_unless_that_one_is_st
         assert not await within(30, lambda: rig.replicas == 3), "it waited for a node, which is not to be stuck on it"
 
         rig.server.patch(rig.pod(3), {"status": {"conditions": []}})
-        assert await within(30, lambda: rig.replicas == 3)
+        assert await within(30, lambda: (rig.replicas, rig.evicted) == (3, {3: TIME}))
 
 
 STREAMS = {"streams": [{"name": "jobs"}], "group": "workers"}

@@ -57,8 +57,8 @@ class Rig:
             metadata = {"ownerReferences": [OWNER], "labels": {"pod-template-hash": "b2b4c"}}
             running = {"state": {"running": {"startedAt": "2020-01-01T00:00:00Z"}}, "restartCount": 0}
             status = {"conditions": [{"type": "Ready", "status": "True"}], "containerStatuses": [running]}
-            pod = {"metadata": metadata, "spec": {"terminationGracePeriodSeconds": 30}, "status": status}
-            put(self.pod(number), pod)
+            spec = {"terminationGracePeriodSeconds": 30, "nodeName": "a"}
+            put(self.pod(number), {"metadata": metadata, "spec": spec, "status": status})
         redis = {"url": "redis://redis", "streams": [{"name": "jobs"}], "group": "workers"}
         spec = {
             "scaleTargetRef": {"apiVersion": resource.api_version, "kind": kind, "name": "worker"},

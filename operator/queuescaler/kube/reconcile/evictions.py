@@ -56,7 +56,7 @@ class Evictions:
         if pods.failure or None in owners or len(owners) > 1:
             self.suspend(pods.failure or "a rollout is under way, or some pods are not the target's own")
         under_way = pods.leaving or len(active) > scale.replicas
-        if self.obstacle or under_way or any(map(self._may_be_starting, active)):
+        if self.obstacle or under_way:
             return
         leaving, count = self._choose(active, scale, desired, holders)
         if count < scale.replicas:
@@ -94,17 +94,20 @@ class Evictions:
     def _choose(
         self, active: list[Pod], scale: Scale, desired: int, holders: Mapping[str | None, float]
     ) -> tuple[list[Pod], int]:
-        """The pods that the controller will want to delete, and the count. Those that don't run need no time."""
-        started = [pod for pod in active if self._target.pods.details[pod.name].running_for is not None]
+        """The pods that the controller may want to delete, and the count. Only one with no node is surely idle."""
+        placed = [pod for pod in active if self._target.pods.details[pod.name].placed_for is not None]
         if self._in_order:
             lowest = max(desired, scale.replicas - AT_ONCE)
-            beyond = [pod for pod in started[::-1] if _place(pod, scale) >= lowest]
-            leaving = list(takewhile(self._is_old_enough, beyond))
+            beyond = [pod for pod in placed[::-1] if _place(pod, scale) >= lowest]
+            leaving = list(takewhile(self._hears_sigterm, beyond))
             return leaving, max((_place(pod, scale) + 1 for pod in beyond[len(leaving) :]), default=lowest)
-        # To a ReplicaSet, a pod that is not ready goes first whatever its deletion cost.
-        started.sort(key=lambda pod: (pod.ready, holders.get(pod.name, -1), not self._is_old_enough(pod)))
-        leaving = list(takewhile(self._is_old_enough, started[: max(0, min(AT_ONCE, len(started) - desired))]))
-        return leaving, max(desired, len(started) - len(leaving))
+        placed.sort(key=lambda pod: (pod.ready, holders.get(pod.name, -1), not self._hears_sigterm(pod)))
+        willing, unready = list(takewhile(self._hears_sigterm, placed)), sum(not pod.ready for pod in placed)
+        going = min(len(willing), AT_ONCE, len(placed) - desired)
+        # A ReplicaSet takes any pod that is not ready first, whatever its deletion cost. So all of those are marked.
+        if going <= 0 or len(willing) < unready:
+            return [], max(desired, len(placed))
+        return willing[: max(going, unready)], len(placed) - going
 
     async def _remove(self, leaving: list[Pod], count: int, grace: float) -> None:
         try:
@@ -139,13 +142,12 @@ class Evictions:
         eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}, "deleteOptions": options}
         await self._api.create(PODS.path(self._target.key.namespace, name, "eviction"), eviction)
 
-    def _may_be_starting(self, pod: Pod) -> bool:
-        """A status lags, so it may be in a job already. Any lower count could take it, with its own grace period."""
-        seconds = self._target.pods.details[pod.name].starting_for
-        return seconds is not None and seconds < STUCK_AFTER
-
-    def _is_old_enough(self, pod: Pod) -> bool:
-        return (self._target.pods.details[pod.name].running_for or 0) >= MIN_AGE
+    def _hears_sigterm(self, pod: Pod) -> bool:
+        """A status can lag by minutes, so a pod that seems stuck may be at work. If not, it still goes at once."""
+        details = self._target.pods.details[pod.name]
+        if details.running_for is None:
+            return (details.placed_for or 0) >= STUCK_AFTER
+        return details.running_for >= MIN_AGE
 
     def _owner(self, pod: Pod, scale: Scale) -> str | None:
         """None if the target's selector only happens to match. A ReplicaSet's name is its Deployment's, with a hash."""

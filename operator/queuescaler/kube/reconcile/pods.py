@@ -24,7 +24,7 @@ class Details(NamedTuple):
     owner: Object
     template: str | None  # its hash
     running_for: float | None  # seconds; None if no container runs
-    starting_for: float | None  # seconds since it got its node, if no container is known to run
+    placed_for: float | None  # seconds since it got its node
     own_grace_ends: float  # Unix time, if it was given longer
     cost: str
 
@@ -150,9 +150,9 @@ def _details(pod: Object, now: float) -> Details:
     conditions = pod["status"].get("conditions", ())
     scheduled = (each.get("lastTransitionTime") for each in conditions if each["type"] == "PodScheduled")
     placed = datetime.fromisoformat(next(scheduled, None) or metadata["creationTimestamp"]).timestamp()
-    starting_for = now - placed if pod["spec"].get("nodeName") and not starts else None
+    placed_for = now - placed if pod["spec"].get("nodeName") else None
     running_for = now - max(starts) if starts else None
-    return Details(metadata["uid"], owner, template, running_for, starting_for, ends, _cost(pod))
+    return Details(metadata["uid"], owner, template, running_for, placed_for, ends, _cost(pod))
 
 
 def _container_starts(pod: Object) -> list[float]:
