@@ -152,6 +152,18 @@ async def test_all_that_are_not_ready_are_marked_since_the_replicaset_may_choose
 
 
 @virtual
+async def test_a_count_that_has_just_risen_stays_until_its_new_pods_can_be_seen():
+    async with Rig().running() as rig:
+        rig.edit(scaleDown={"delay": "0s"})
+        await rig.settle()
+        rig.server.patch(rig.target, {"spec": {"replicas": 9}})
+
+        assert not await within(15, lambda: rig.replicas < 9)
+        assert rig.status["desiredReplicas"] == 4
+        assert await within(30, lambda: rig.replicas < 9)
+
+
+@virtual
 async def test_where_the_grace_period_is_ample_the_hpa_is_left_to_it():
     rig = Rig()
     for path in (rig.target, *map(rig.pod, range(4))):

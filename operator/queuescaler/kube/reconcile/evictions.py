@@ -35,6 +35,7 @@ class Evictions:
         self._api, self._target, self._policy, self._write = api, target, policy, write
         self._in_order = target.reference.kind == "StatefulSet"
         self._refusal, self._refused_at = "", -math.inf
+        self.grown_at = -math.inf
         self._needless_since: float | None = None  # of the marks on pods that the count has room for
 
     @property
@@ -49,6 +50,8 @@ class Evictions:
 
     async def shrink(self, scale: Scale, desired: int, holders: Mapping[str | None, float], grace: float) -> None:
         """One step towards `desired`. `holders` has each busy pod's job age. Only a failed write raises."""
+        if time.monotonic() - self.grown_at < MIN_AGE:  # a new pod may be made, or get its node, after any list
+            return
         pods = self._target.pods
         await self._target.list_pods()
         active = [pod for pod in pods.pods if not pod.terminating]

@@ -109,6 +109,8 @@ class ClusterWorkload:
         self._scale = scale
         if before and scale and scale.replicas < before.replicas:  # the HPA is following, step by step
             self._excess_since = None
+        elif before and scale and scale.replicas > before.replicas:
+            self._evictions.grown_at = time.monotonic()
         self._hands_off = reason_to_keep_hands_off(self._scaler, self._target, scale, self._context.cache)
         if scale is None:
             return Fleet(0, 0)
