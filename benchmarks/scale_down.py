@@ -60,8 +60,8 @@ def run(case: Case) -> str:
             [
                 f"{case}: {removed} pods removed under load in {now:.0f}s, {(begun - done).total()} of {begun.total()} "
                 f"jobs cut short, {sent - begun.total()} not begun, {kube.condition(app.scaler(), 'Scaling')[1]}",
-                f"{sum(each.endswith(f' {GRACE}s') for each in removals.values())} had only their own grace period",
-                *(f"{pod} began {begun[pod]} and finished {done[pod]}: {removals.get(pod)}" for pod in begun - done),
+                *(how for how in removals.values() if case.wait_for_idle and how.endswith(f" {GRACE}s")),
+                *(f"{pod} began {begun[pod]} and finished {done[pod]}" for pod in begun - done),
             ]
         )
 
@@ -74,7 +74,8 @@ def watch_removals(app: App, removals: dict[str, str]) -> None:
             pod = json.loads(line)["object"]
             if grace := (metadata := pod["metadata"]).get("deletionGracePeriodSeconds"):
                 made, phase = metadata["creationTimestamp"], pod["status"]["phase"]
-                removals.setdefault(metadata["name"], f"made at {made}, {phase} at {time.strftime('%T')}, {grace}s")
+                how = f"{metadata['name']} was made at {made}, and {phase} at {time.strftime('%T')}, with {grace}s"
+                removals.setdefault(metadata["uid"], how)  # a StatefulSet uses its names again
 
 
 def wait_until_quiet(app: App, sent: int) -> None:
