@@ -465,7 +465,7 @@ async def test_a_workers_limiter_is_learned_remembered_and_unlearned(bullmq, eit
     bullmq(5 * limited(9))
 
     assert learned == remembered == (pytest.approx(0.04, rel=0.1), None, True)
-    assert (await either.read()).allowance == Allowance(None, None, reached=False)
+    assert (await either.read()).allowance == Allowance(None, None, reached=True), "on trial, with no rate yet"
 
 
 async def test_a_limiter_that_is_taken_out_is_forgotten(bullmq, sampler, server):

@@ -134,11 +134,11 @@ def _learn_rates(old: State, state: State, interval: Interval, settings: Setting
     concurrency = max(concurrency, concurrency._replace(entries=interval.after.slots))
 
     service, stretch = old.service, old.stall.work.then(work)
-    visible = visibility.holds(interval.after, concurrency, rate)
+    # A limiter lets jobs through in lumps, which samples catch only by luck. They give a floor for μ at best.
+    in_lumps = interval.after.claimed and not (interval.saturated or interval.after.slots)
+    visible = visibility.holds(interval.after, concurrency, rate) and not in_lumps
     steady = time - old.stall.seconds >= transient.steady_from or (visible and jobs.holding_time < interval.seconds)
-    # A limiter lets jobs through in lumps, which samples catch only by luck.
-    in_lumps = interval.after.claimed and not (interval.saturated or interval.after.slots) and service.measured
-    misleading = in_lumps or losses.suspected or old.stall.unusual or jobs.failing
+    misleading = (in_lumps and service.measured) or losses.suspected or old.stall.unusual or jobs.failing
     if credible := credible and work.paid.events and not misleading:
         # The fleet that is tried is as small as a mistake allows: the wait must be tolerable until pods are back.
         recovery = state.startup.seconds() + jobs.holding_time

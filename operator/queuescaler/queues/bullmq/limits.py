@@ -11,6 +11,7 @@ from queuescaler.scaling.sample import Allowance
 
 BY_HAND = 2**53 - 1  # what rateLimit() sets the counter to
 ABSENCES = 3  # readings in a row with a backlog, starts and no counter, after which the limiter has been taken out
+TRIAL = 2.5  # intervals for which a maximum that has shown once is taken to be reached
 SLACK_SECONDS = 0.1  # in the end of a window, which two commands give
 
 
@@ -27,6 +28,7 @@ class Limits:
         """It has no rate while a limiter is counting whose maximum has not shown yet."""
         now, seconds = snapshot.now, snapshot.now - last.now
         begun, left = snapshot.limiter or (0, 0)
+        suspected = self._suspected
         if begun < BY_HAND:
             self._learn(last, snapshot, starts)
         # A gap between windows makes the longest too long. The readings then bound it better.
@@ -34,6 +36,8 @@ class Limits:
         limit = snapshot.global_limit or ((self._max, window) if self._max and window else None)
         if limit and snapshot.waiting and limit[0] <= begun < BY_HAND:
             self._reached_until = now + left + max(limit[1], 2 * seconds)
+        if self._suspected != suspected and not limit:  # no pod is bought until a few more readings have told
+            self._reached_until = now + TRIAL * (seconds or 1) if self._suspected else -math.inf
         full = snapshot.concurrency is not None and snapshot.active >= snapshot.concurrency
         reached = now < self._reached_until or (bool(snapshot.waiting) and (full or begun >= BY_HAND))
         if not (limit or reached or begun or snapshot.concurrency is not None):
