@@ -147,3 +147,13 @@ def test_the_first_of_many_long_jobs_to_end_does_not_make_a_fleet_with_room_grow
     decisions = world.run(5 * MINUTES, rate=1.6)
 
     assert (max(counts(decisions)), world.score.late) == (34, 0)
+
+
+@pytest.mark.parametrize(("buffered_age", "replicas"), [(25, 4), (2, 1)])
+def test_no_pod_goes_while_messages_have_long_waited_in_buffers_which_a_stopped_worker_may_drop(buffered_age, replicas):
+    decide = decider(Settings(30, 10, service_rate=3))
+    for step in range(40):
+        queue = Reading(0, 14, None, 14 + step, step, buffered=10, buffered_age=buffered_age)
+        decision = decide(Sample(2 * step, queue, Fleet(4, 4)))
+
+    assert decision.replicas == replicas, decision.message

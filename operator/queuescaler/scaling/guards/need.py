@@ -111,5 +111,7 @@ def scale_down_delay(inputs: Inputs, replicas: int) -> tuple[Floor | None, tuple
         return None, needs[-1:]
     if replicas and inputs.time - inputs.state.watched_since < max(MIN_HISTORY_SECONDS, delay):
         return Floor(inputs.state.last_desired, Reason.HOLDING, "There is too little history to scale down on"), needs
+    if (inputs.queue.buffered_age or 0) > inputs.settings.tolerated_wait:  # a worker that is stopped may drop them
+        return Floor(inputs.current, Reason.HOLDING, "Messages have long been waiting in the workers' buffers"), needs
     because = f"More were needed within the last {show(delay)}"
     return Floor(min(inputs.current, needs[0][1]), Reason.HOLDING, because), needs
