@@ -19,13 +19,13 @@ from queuescaler.kube.reconcile.target import Scale, Target
 from queuescaler.scaling.guards.running_jobs import MAX_GRACE_SECONDS
 from queuescaler.scaling.sample import Pod
 
-AT_ONCE = 10
+AT_ONCE = 10  # pods, since they are evicted one by one within a turn
 RETRY_AFTER = 30.0  # seconds
 MIN_AGE = 20.0  # seconds of running. SIGTERM is lost on a first process that has no handler yet
 STUCK_AFTER = 120.0  # seconds on a node with no container running
 CONTROLLER_PATIENCE = 3.0  # seconds for it to see the count. After that, a later turn goes on
 UNMARK_AFTER = 15.0  # seconds, since whoever marked a pod may have a lower count on its way
-LAST_TRIES = 100
+LAST_TRIES = 100  # about five minutes of them, once no turn follows
 KINDS = "Deployment", "StatefulSet", "ReplicaSet"
 
 
