@@ -18,7 +18,8 @@ from queuescaler.scaling.sample import Fleet, Reading, Sample, Unknown, Unmeasur
 from queuescaler.scaling.settings import Settings
 from queuescaler.scaling.state import State
 
-TICK = 0.1  # seconds; loops that wake together run the same code back to back, which takes a tenth less CPU
+# Loops that wake together run the same code back to back, which takes less CPU. No producer's timer has this beat.
+TICK = 0.23  # seconds
 JITTER = 0.2  # of the interval. Samples in step with a producer's timer would always see the same moment of its work
 
 log = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ The HPA scales the target, and we cover its blind spots. When it can't do its pa
 """
 
 from collections.abc import Mapping
-from enum import Enum, auto
+from enum import StrEnum, auto
 from typing import NamedTuple
 
 from queuescaler.kube.reconcile.hpa import TOLERANCE, HpaState
@@ -15,7 +15,7 @@ HPA_PATIENCE = 45.0  # seconds for it to lower the count: three of its syncs
 STATUS_PATIENCE = 15.0  # seconds of refused statuses, after which the metric is no longer to be trusted
 
 
-class Step(Enum):
+class Step(StrEnum):
     """In this order, so that the HPA is never held to bounds, or told a number, that would undo our write."""
 
     WRITE_HPA = auto()

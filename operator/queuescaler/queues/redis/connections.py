@@ -16,7 +16,7 @@ from redis.asyncio import BlockingConnectionPool, Connection, Redis, RedisCluste
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
-from queuescaler.queues.redis.deadline import deadline
+from queuescaler.queues.redis.deadline import Deadline
 from queuescaler.queues.redis.endpoint import Endpoint
 from queuescaler.queues.redis.errors import TIMED_OUT, explained
 from queuescaler.queues.redis.replies import expect, malformed, pair
@@ -49,7 +49,7 @@ class Server:
         async with self._readings:
             if self._timed_out_at <= asked_at:
                 try:
-                    async with deadline(TIMEOUT) as timeout:
+                    async with Deadline(TIMEOUT) as timeout:
                         reading = await reader(await self.primary())
                     self._timed_out_at = -math.inf
                     return reading
@@ -90,7 +90,7 @@ class Server:
     async def _ask(self, sentinel: Endpoint) -> Endpoint | None:
         client = self._client(sentinel)
         with explained("SENTINEL"):
-            async with deadline(SENTINEL_TIMEOUT):
+            async with Deadline(SENTINEL_TIMEOUT):
                 address = await client.execute_command(
                     "SENTINEL", "GET-MASTER-ADDR-BY-NAME", self._endpoint.master_name
                 )

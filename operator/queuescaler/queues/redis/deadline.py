@@ -4,48 +4,42 @@ A reading takes many round trips, and a busy operator is slow to come back for e
 """
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from typing import Any
 
 TICK = 0.1  # seconds
 LATE_TICK = TICK / 10  # for one with an answer, or that we came late to. Not nothing, so that every reading ends
 
 
-@dataclass(slots=True)
-class _Silence:
-    seconds: float = 0.0
-    answered: bool = False  # since the last tick
+class Deadline:
+    """Raises TimeoutError once the ticks with no answer add up to that many seconds."""
+
+    def __init__(self, seconds: float) -> None:
+        self.answered = False  # since the last tick
+        self._left, self._timeout, self._loop = seconds, asyncio.timeout(None), asyncio.get_running_loop()
+
+    async def __aenter__(self) -> asyncio.Timeout:
+        self._timer, self._token = self._loop.call_later(TICK, self._tick), _current.set(self)
+        return await self._timeout.__aenter__()
+
+    async def __aexit__(self, *error: Any) -> None:
+        self._timer.cancel()
+        _current.reset(self._token)
+        await self._timeout.__aexit__(*error)
+
+    def _tick(self) -> None:
+        now = self._loop.time()
+        self._left -= TICK if now - self._timer.when() < TICK / 2 and not self.answered else LATE_TICK
+        self.answered = False
+        if self._left <= 0:
+            self._timeout.reschedule(now)
+        else:
+            self._timer = self._loop.call_later(TICK, self._tick)
 
 
-_silence: ContextVar[_Silence] = ContextVar("silence")
+_current: ContextVar[Deadline | None] = ContextVar("deadline", default=None)
 
 
 def answered() -> None:
-    _silence.get(_Silence()).answered = True
-
-
-@asynccontextmanager
-async def deadline(seconds: float) -> AsyncIterator[asyncio.Timeout]:
-    """Raises TimeoutError once the ticks with no answer add up to that long."""
-    loop, silence = asyncio.get_running_loop(), _Silence()
-    timer: asyncio.TimerHandle
-
-    def tick(due: float) -> None:
-        nonlocal timer
-        now = loop.time()
-        silence.seconds += TICK if now - due < TICK / 2 and not silence.answered else LATE_TICK
-        silence.answered = False
-        if silence.seconds >= seconds:
-            timeout.reschedule(now)
-        else:
-            timer = loop.call_later(TICK, tick, now + TICK)
-
-    async with asyncio.timeout(None) as timeout:
-        timer, token = loop.call_later(TICK, tick, loop.time() + TICK), _silence.set(silence)
-        try:
-            yield timeout
-        finally:
-            timer.cancel()
-            _silence.reset(token)
+    if deadline := _current.get():
+        deadline.answered = True
