@@ -127,6 +127,15 @@ class Store:
             slim["former"] = Former(held["spec"]["replicas"], _version(slim)) if changed else held.get("former")
         self.on_change(key)
 
+    def set_replicas(self, key: Key, replicas: int, version: str) -> None:
+        """After our own write to /scale, since the next turn may come before the watch event."""
+        held = self._objects.get(key)
+        if held and held["spec"]["replicas"] != replicas and _version(held) <= int(version):
+            metadata = held["metadata"] | {"resourceVersion": version, "generation": held["metadata"]["generation"] + 1}
+            former = Former(held["spec"]["replicas"], int(version))
+            changes = {"spec": {"replicas": replicas}, "metadata": metadata, "former": former}
+            self._objects[key] = held | changes | {"put_at": time.monotonic()}
+
     def drop(self, key: Key, uid: str) -> None:
         held = self._objects.get(key)
         if held and held["metadata"]["uid"] == uid:

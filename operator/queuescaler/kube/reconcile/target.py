@@ -85,14 +85,9 @@ class Target:
     async def write(self, replicas: int) -> None:
         assert self._resource
         written = await self._api.merge(self._resource.path(*self.key, "scale"), {"spec": {"replicas": replicas}})
-        # The next turn may come before the watch event or the next poll.
-        if self._store is not None and (held := self._store.get(self.key)):
-            if held["spec"]["replicas"] == replicas:
-                return
-            version, generation = written["metadata"]["resourceVersion"], held["metadata"]["generation"] + 1
-            metadata = held["metadata"] | {"resourceVersion": version, "generation": generation}
-            self._store.put(held | {"metadata": metadata, "spec": {"replicas": replicas}})
-        elif self._polled:
+        if self._store is not None:
+            self._store.set_replicas(self.key, replicas, written["metadata"]["resourceVersion"])
+        elif self._polled:  # the next turn may come before the next poll
             self._polled = _scale(written, self._polled.ready)
 
     async def wait_until_observed(self, seconds: float) -> None:
