@@ -50,7 +50,7 @@ class Pool:
         staying.sort(key=lambda worker: (worker.name in busy, worker.ready, worker.age), reverse=True)
         for worker in staying[wanted:]:
             worker.stop(None if report.decision.is_the_users_word else report.decision.jobs.grace)
-        for name, _, is_idle, message in self._finishing.lingering(report):
+        for (name, *_), _, is_idle, message in self._finishing.lingering(report):
             if name not in self._warned:
                 log.warning("%s", message)
             self._warned = {*self._warned, name} & {worker.name for worker in self._workers}

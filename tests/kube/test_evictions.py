@@ -5,10 +5,12 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from queuescaler.kube.client.resources import DEPLOYMENTS
 from queuescaler.kube.reconcile.pods import DELETION_COST, LEAVING, LOWEST_COST
 from queuescaler.resource.spec import parse_spec
 from queuescaler.runtime.finishing import Finishing
 from queuescaler.runtime.loop import Report
+from queuescaler.runtime.reporting import Key
 from queuescaler.scaling.decision import Decision, Estimates, Reason, RunningJobs
 from queuescaler.scaling.sample import Fleet, Pod, Reading, Sample
 from tests.support.operator_rig import HPA, OWNER, POLICY, SCALER, Rig
@@ -251,22 +253,80 @@ async def test_while_the_count_cannot_be_lowered_no_pod_is_evicted():
         assert (rig.evicted, rig.marked, rig.condition("Scaling")[1]) == ({}, set(), "ScaleRefused")
 
 
+def has_lingered(rig, number, seconds):
+    end = datetime.now(UTC) + timedelta(seconds=TIME - seconds)
+    rig.server.patch(rig.pod(number), {"metadata": {"deletionTimestamp": end.isoformat()}})
+
+
 @virtual
 async def test_an_evicted_pod_that_holds_nothing_and_stays_is_named_and_no_more_are_evicted():
     async with Rig().running() as rig:
         assert await shrinks(rig, to=3)
         (first,) = rig.evicted
 
-        def evicted(seconds_ago):
-            end = datetime.now(UTC) + timedelta(seconds=TIME - seconds_ago)
-            rig.server.patch(rig.pod(first), {"metadata": {"deletionTimestamp": end.isoformat()}})
-
-        evicted(100)
+        has_lingered(rig, first, 100)
         assert not await within(30, lambda: rig.events("IgnoresSigterm")), "it may just have ended a job, and exited"
-        evicted(200)
+        has_lingered(rig, first, 200)
         assert f"worker-{first}" in (await within(30, lambda: rig.events("IgnoresSigterm")))[0]
         assert not await shrinks(rig)
         assert (list(rig.evicted), "ignores SIGTERM" in rig.status["message"]) == ([first], True)
+
+
+async def outlast_an_evicted_pod(rig, seconds):
+    assert await shrinks(rig, to=3)
+    (first,) = rig.evicted
+    has_lingered(rig, first, seconds)
+    assert await within(30, lambda: rig.events("IgnoresSigterm"))
+    rig.server.delete(rig.pod(first))
+    await asyncio.sleep(60)
+
+
+@virtual
+async def test_a_pod_whose_exit_was_only_reported_late_stops_no_later_eviction():
+    async with Rig().running() as rig:
+        await outlast_an_evicted_pod(rig, 200)
+
+        assert await shrinks(rig)
+        assert list(rig.evicted.values()) == [TIME, TIME]
+
+
+@virtual
+async def test_workers_that_have_ignored_sigterm_go_only_once_they_hold_nothing_and_get_no_more_time():
+    async with Rig().running() as rig:
+        await outlast_an_evicted_pod(rig, 400)
+        rig.edit(minReplicas=1)
+
+        assert not await within(600, lambda: rig.replicas < 3), "while messages come, any of them may take one"
+        assert "the workers have ignored SIGTERM" in rig.status["message"]
+        rig.in_a_job, rig.quiet = False, True
+        assert await within(120, lambda: rig.replicas == 1)
+        assert rig.evicted == {}
+
+
+@virtual
+async def test_pods_of_a_new_template_are_evicted_again():
+    async with Rig().running() as rig:
+        await outlast_an_evicted_pod(rig, 400)
+        metadata = {"labels": {"pod-template-hash": "c3c5d"}, "ownerReferences": [OWNER | {"name": "worker-c3c5d"}]}
+        for path in filter(rig.server.objects.get, map(rig.pod, range(4))):
+            rig.server.patch(path, {"metadata": metadata})
+        rig.server.patch(rig.target, {"metadata": {"generation": 9}})
+
+        assert await shrinks(rig)
+        assert list(rig.evicted.values()) == [TIME, TIME]
+
+
+@virtual
+async def test_the_targets_grace_period_is_still_known_after_our_own_write():
+    async with Rig().running() as rig:
+        await rig.settle()
+        store = rig.operator.context.cache[DEPLOYMENTS]
+        before = store.get(Key("shop", "worker"))
+
+        store.set_replicas(Key("shop", "worker"), 7, str(int(before["metadata"]["resourceVersion"]) + 1))
+
+        after = store.get(Key("shop", "worker"))
+        assert (after["spec"]["replicas"], after["former"].replicas, after["grace"]) == (7, 4, 30)
 
 
 @virtual

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from queuescaler.resource.durations import show
 from queuescaler.runtime.loop import Report
-from queuescaler.scaling.sample import Effect, Reading
+from queuescaler.scaling.sample import Effect, Pod, Reading
 
 UNSEEN_FOR = 600.0  # seconds, for a pod of which nothing can be told
 
 
 class Lingering(NamedTuple):
-    pod: str
+    pod: Pod
     is_done: bool  # with the jobs that it had; if not, that only seems so
     is_idle: bool  # at this sample
     message: str
@@ -46,4 +46,4 @@ class Finishing:
                     f"{pod.name} is still running {show(pod.grace + pod.overstay)} after SIGTERM, and seems to have "
                 )
                 message += "no job from before. Its worker must exit on SIGTERM, and a shell must start it with exec."
-                yield Lingering(pod.name, bool(is_done), bool(is_done and not ages), message)
+                yield Lingering(pod, bool(is_done), bool(is_done and not ages), message)

@@ -4,7 +4,9 @@ A pod that is evicted before the count is lowered gets a replacement, which may 
 So the count is lowered first, while the chart's admission policy keeps the controller from deleting the pods that we
 have marked as leaving. Once the controller has seen the count, they are evicted.
 
-The period can't be taken back: the kubelet ignores a second, shorter one (kubernetes/kubernetes#83916).
+The period can't be taken back: the kubelet ignores a second, shorter one (kubernetes/kubernetes#83916), a forced
+deletion, and a deadline. So once a pod has ignored SIGTERM, no other of its template is evicted. Those go with their
+own grace period, when they hold nothing.
 """
 
 import asyncio
@@ -15,6 +17,7 @@ from itertools import takewhile
 
 from queuescaler.kube.client.api import Api, ApiError
 from queuescaler.kube.client.resources import PODS, POLICY_BINDINGS
+from queuescaler.kube.reconcile.pods import Revision
 from queuescaler.kube.reconcile.target import Scale, Target
 from queuescaler.scaling.guards.running_jobs import MAX_GRACE_SECONDS
 from queuescaler.scaling.sample import Pod
@@ -22,6 +25,7 @@ from queuescaler.scaling.sample import Pod
 AT_ONCE = 10  # pods, since they are evicted one by one within a turn
 RETRY_AFTER = 30.0  # seconds
 MIN_AGE = 20.0  # seconds of running. SIGTERM is lost on a first process that has no handler yet
+IGNORING_AFTER = 300.0  # seconds of lingering, which is longer than a busy kubelet takes to report an exit
 STUCK_AFTER = 120.0  # seconds on a node with no container running
 CONTROLLER_PATIENCE = 3.0  # seconds for it to see the count. After that, a later turn goes on
 UNMARK_AFTER = 15.0  # seconds, since whoever marked a pod may have a lower count on its way
@@ -30,11 +34,14 @@ KINDS = "Deployment", "StatefulSet", "ReplicaSet"
 
 
 class Evictions:
-    def __init__(self, api: Api, target: Target, policy: str, write: Callable[[int], Awaitable[None]]) -> None:
-        """`write` sets the target's count."""
+    def __init__(
+        self, api: Api, target: Target, policy: str, ignoring: set[Revision], write: Callable[[int], Awaitable[None]]
+    ) -> None:
+        """`ignoring` has the revisions whose workers have ignored SIGTERM. `write` sets the target's count."""
         self._api, self._target, self._policy, self._write = api, target, policy, write
         self._in_order = target.reference.kind == "StatefulSet"
         self._refusal, self._refused_at = "", -math.inf
+        self._ignoring = ignoring
         self.grown_at = -math.inf
         self._needless_since: float | None = None  # of the marks on pods that the count has room for
 
@@ -43,9 +50,17 @@ class Evictions:
         reference = self._target.reference
         if reference.api_version != "apps/v1" or reference.kind not in KINDS:
             return f"a {reference.kind} may replace an evicted pod in its own way"
+        if self._ignoring and any(each.revision in self._ignoring for each in self._target.pods.staying()):
+            return "the workers have ignored SIGTERM, and their pod template has not changed since"
         return self._refusal if time.monotonic() - self._refused_at < RETRY_AFTER else None
 
-    def suspend(self, why: str) -> None:
+    def note_lingering(self, pod: Pod) -> None:
+        """It has finished the jobs that it had when it was evicted, and still runs."""
+        self._suspend(f"{pod.name} ignores SIGTERM")
+        if pod.overstay >= IGNORING_AFTER and (details := self._target.pods.details.get(pod.name)):
+            self._ignoring.add(details.revision)
+
+    def _suspend(self, why: str) -> None:
         self._refusal, self._refused_at = why.rstrip("."), time.monotonic()
 
     async def shrink(self, scale: Scale, desired: int, holders: Mapping[str | None, float], grace: float) -> None:
@@ -57,7 +72,7 @@ class Evictions:
         active = [pod for pod in pods.pods if not pod.terminating]
         owners = {self._owner(pod, scale) for pod in active}
         if pods.failure or None in owners or len(owners) > 1:
-            self.suspend(pods.failure or "a rollout is under way, or some pods are not the target's own")
+            self._suspend(pods.failure or "a rollout is under way, or some pods are not the target's own")
         under_way = pods.leaving or len(active) > scale.replicas
         if self.obstacle or under_way:
             return
@@ -85,7 +100,7 @@ class Evictions:
                 self._needless_since = None
                 await asyncio.gather(*(self._target.pods.unmark_leaving(pod.name) for pod in marked))
         except ApiError as error:
-            self.suspend(str(error))
+            self._suspend(str(error))
 
     async def let_go(self) -> None:
         """For when no turn follows, as after a deletion. A pod that stayed marked could never be scaled away."""
@@ -120,7 +135,7 @@ class Evictions:
                 await self._evict(leaving[0], grace, dryRun=["All"])
                 await asyncio.gather(*(self._target.pods.mark_leaving(pod.name) for pod in leaving))
         except ApiError as error:
-            self.suspend(str(error))
+            self._suspend(str(error))
             return
         self._needless_since = None
         await self._write(count)

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime
 from typing import NamedTuple
 
@@ -16,6 +16,8 @@ BUSY_COST, LOWEST_COST = "1000", str(-(2**31))
 LEAVING = "queuescaler.io/leaving"  # its value is the deletion cost that the pod had before
 RETRY_MARKING_AFTER = 60.0  # seconds
 
+Revision = tuple[str | None, str | None]  # the uid of a pod's owner, and its template's hash
+
 
 class Details(NamedTuple):
     """What an eviction needs to know of a pod."""
@@ -27,6 +29,10 @@ class Details(NamedTuple):
     placed_for: float | None  # seconds since it got its node
     own_grace_ends: float  # Unix time, if it was given longer
     cost: str
+
+    @property
+    def revision(self) -> Revision:
+        return self.owner.get("uid"), self.template
 
 
 class Pods:
@@ -53,6 +59,9 @@ class Pods:
     def removal(self) -> Removal:
         cannot_mark = self._removal is Removal.IDLE_FIRST and time.monotonic() - self._refused_at < RETRY_MARKING_AFTER
         return Removal.UNKNOWN if cannot_mark else self._removal
+
+    def staying(self) -> Iterator[Details]:
+        return (self.details[pod.name] for pod in self._pods if not pod.terminating)
 
     def forget(self, failure: str | None) -> None:
         """With no list, any pod may hold any job, so the count is lowered only when no job is at risk."""
@@ -146,7 +155,8 @@ def _details(pod: Object, now: float) -> Details:
     owner: Object = next((each for each in metadata.get("ownerReferences", ()) if each.get("controller")), {})
     extra = metadata.get("deletionGracePeriodSeconds", 0) - pod["spec"]["terminationGracePeriodSeconds"]
     ends = datetime.fromisoformat(metadata["deletionTimestamp"]).timestamp() - extra if extra > 0 else math.inf
-    template = metadata.get("labels", {}).get("pod-template-hash")
+    labels = metadata.get("labels", {})
+    template = labels.get("pod-template-hash") or labels.get("controller-revision-hash")
     conditions = pod["status"].get("conditions", ())
     scheduled = (each.get("lastTransitionTime") for each in conditions if each["type"] == "PodScheduled")
     placed = datetime.fromisoformat(next(scheduled, None) or metadata["creationTimestamp"]).timestamp()

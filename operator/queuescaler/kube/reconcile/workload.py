@@ -16,6 +16,7 @@ from queuescaler.kube.reconcile.evictions import Evictions
 from queuescaler.kube.reconcile.hpa import Hpa
 from queuescaler.kube.reconcile.ownership import ManualScaleDetector, reason_to_be_blind, reason_to_keep_hands_off
 from queuescaler.kube.reconcile.plan import Failure, MetricsApi, Observed, Step, plan, scaling_verdict
+from queuescaler.kube.reconcile.pods import Revision
 from queuescaler.kube.reconcile.queuescaler import QueueScaler
 from queuescaler.kube.reconcile.status_writer import StatusWriter, WriteLimiter
 from queuescaler.kube.reconcile.target import POLL, Scale, Target
@@ -50,6 +51,7 @@ class OperatorContext:
     on_error: Callable[[], None] = lambda: None
     latest: dict[Key, Latest] = field(default_factory=dict)
     limiter: WriteLimiter = field(default_factory=WriteLimiter)
+    ignoring_sigterm: set[Revision] = field(default_factory=set)  # here, so that it outlives an edit
 
 
 class _Failed(NamedTuple):
@@ -92,7 +94,9 @@ class ClusterWorkload:
     def __init__(self, context: OperatorContext, scaler: QueueScaler, pod_names: PodNames) -> None:
         self._context, self._scaler, self._pod_names = context, scaler, pod_names
         self._target = Target(context.api, context.cache, scaler.key.namespace, scaler.spec.scale_target_ref)
-        self._evictions = Evictions(context.api, self._target, context.leaving_policy, self._write_count)
+        self._evictions = Evictions(
+            context.api, self._target, context.leaving_policy, context.ignoring_sigterm, self._write_count
+        )
         self._finishing = Finishing(lag=2 * POLL)
         self._hpa = Hpa(context.api, context.cache[HPAS], scaler)
         self._status = StatusWriter(context.api, context.cache[QUEUESCALERS], context.limiter, scaler)
@@ -150,8 +154,8 @@ class ClusterWorkload:
             await self._failures.attempt(Step.WRITE_STATUS, partial(self._write_status, report, self._observed(report)))
         await self._announce(report, observed.hpa.problem)
         for pod, is_done, _, message in self._finishing.lingering(report):
-            if is_done:  # or there would be more and more of them
-                self._evictions.suspend(f"{pod} ignores SIGTERM")
+            if is_done:
+                self._evictions.note_lingering(pod)
             await self._events.warn("IgnoresSigterm", message)
 
     async def let_go(self) -> None:
