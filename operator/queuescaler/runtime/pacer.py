@@ -5,7 +5,7 @@ from collections import deque
 
 BUSY_ROUND = 0.005  # seconds for one round of the event loop
 MAX_PAUSE = 0.25  # seconds between two starts, however busy it is
-MOST_IN_A_ROW = 32  # starts, while turns that are further on wait
+MOST_IN_A_ROW = 64  # starts, while turns that are further on wait
 
 _Line = deque[asyncio.Future[None]]
 
