@@ -171,11 +171,11 @@ class Run:
         first = len(self.reports)
 
         def is_still():
-            latest = [report.decision.totals[:3] for report in self.reports[first:][-STILL_DECISIONS:]]
+            latest = [report.decision.account.totals[:3] for report in self.reports[first:][-STILL_DECISIONS:]]
             return len(latest) == STILL_DECISIONS and len(set(latest)) == 1
 
         await self.until(is_still, "the account to stop moving")
-        return self.last.totals
+        return self.last.account.totals
 
     @asynccontextmanager
     async def scaled(self, command=None, grace=GRACE, **changes):

@@ -54,13 +54,13 @@ async def test_refused_adds_do_not_make_a_pod_look_fast(run):
         refusing = tasks.create_task(refused())
         await run.until(lambda: run.done and run.sent >= 160, "the refused adds")
         run.send(60, 1)
-        await run.until(lambda: run.last.totals.started >= 61 and run.started == 61, "every job to be begun")
+        await run.until(lambda: run.last.account.totals.started >= 61 and run.started == 61, "every job to be begun")
         refusing.cancel()
 
     late = sum(wait > 20 for wait in run.waits)
-    print(f"RESULT refused adds: {late} late of 61, longest wait {max(run.waits):.1f}s; {run.last.totals}")
+    print(f"RESULT refused adds: {late} late of 61, longest wait {max(run.waits):.1f}s; {run.last.account.totals}")
     assert late <= 3
-    assert (run.last.totals.started, run.last.totals.late) == (61, pytest.approx(late, abs=2))
+    assert (run.last.account.totals.started, run.last.account.totals.late) == (61, pytest.approx(late, abs=2))
 
 
 @pytest.mark.parametrize("library", [N8N], ids=["n8n"])

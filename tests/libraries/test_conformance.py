@@ -52,7 +52,7 @@ async def test_the_rate_is_learned_and_a_rise_keeps_its_drain_time(run, library)
         seen = len(run.reports)
         await run.until(lambda: len(run.reports) >= seen + 3, "the last jobs to be counted")
 
-    totals, most = run.last.totals, max(report.decision.replicas for report in run.reports)
+    totals, most = run.last.account.totals, max(report.decision.replicas for report in run.reports)
     print(f"RESULT {library.name}: μ {learned} of {library.rate}, longest wait {max(run.waits):.1f}s, {most} replicas")
     print(f"RESULT {library.name}: {totals.started} of {run.sent} counted as started, {totals.late} as late")
     assert learned == pytest.approx(library.rate, rel=0.2)

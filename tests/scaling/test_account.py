@@ -32,7 +32,7 @@ def play(scenario, keep_waits=False, sampler_sees_buffers=True):
     while world.has_work and world.now < end:
         world.run_until(world.now + 10)
     world.run_until(world.now + 2)
-    return world, decisions[0].totals
+    return world, decisions[0].account.totals
 
 
 def late_shares(world, totals):
@@ -119,7 +119,12 @@ def percent(decision):
 def test_ids_that_are_not_times_give_unknown():
     *_, last = decisions_on(*((time, Reading(5, 0, None, 10 * time + 5, 10 * time)) for time in range(0, 60, 2)))
 
-    assert (percent(last), last.knows_waits, last.totals.started, last.totals.uncounted) == (None, False, 0, 580)
+    assert (percent(last), last.account.knows_waits, last.account.totals.started, last.account.totals.uncounted) == (
+        None,
+        False,
+        0,
+        580,
+    )
 
 
 @pytest.mark.parametrize("meanwhile", [[], [(time, Unknown(Problem.REDIS_UNREACHABLE, "")) for time in (102, 104)]])
@@ -129,7 +134,11 @@ def test_missed_samples_give_unknown_until_they_are_an_hour_old(meanwhile):
     by_time = {time: decision for (time, _), decision in zip(samples, decisions_on(*samples), strict=True)}
 
     assert [percent(by_time[time]) for time in (100, 160, 1000, 3898)] == [100, None, None, 100]
-    assert (by_time[160].knows_waits, by_time[162].knows_waits, by_time[3898].totals.uncounted) == (False, True, 600)
+    assert (
+        by_time[160].account.knows_waits,
+        by_time[162].account.knows_waits,
+        by_time[3898].account.totals.uncounted,
+    ) == (False, True, 600)
 
 
 @pytest.mark.parametrize(("seconds", "expected"), [(10, 100), (200, None)])
@@ -138,13 +147,13 @@ def test_jobs_that_overtake_a_starved_one_are_not_called_late(seconds, expected)
 
     *_, last = decisions_on(*samples)
 
-    assert (percent(last), last.totals.late) == (expected, 0)
+    assert (percent(last), last.account.totals.late) == (expected, 0)
 
 
 def test_a_gap_too_short_to_hide_a_late_message_is_counted():
     *_, last = decisions_on(*flowing(0, 21), (22, Unknown(Problem.REDIS_UNREACHABLE, "")), *flowing(24, 31))
 
-    assert (percent(last), last.totals.started) == (100, 300)
+    assert (percent(last), last.account.totals.started) == (100, 300)
 
 
 def test_late_messages_leave_the_share_after_an_hour():
@@ -162,4 +171,4 @@ def test_an_old_message_in_one_stream_does_not_make_those_of_another_late():
 
     *_, last = decisions_on(*(both(*sample) for sample in flowing(0, 61)))
 
-    assert (last.totals.started, last.totals.late) == (600, 0)
+    assert (last.account.totals.started, last.account.totals.late) == (600, 0)

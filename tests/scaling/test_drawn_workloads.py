@@ -40,7 +40,7 @@ def test_the_reserve_follows_late_messages_and_grows_by_a_few_pods_at_most(playe
 
     for decision in world.decisions:
         pods = decision.estimates.reserve.pods
-        assert pods <= min(before + MAX_PODS_PER_EPISODE, decision.totals.late)
+        assert pods <= min(before + MAX_PODS_PER_EPISODE, decision.account.totals.late)
         before = pods
 
 

@@ -147,7 +147,7 @@ def test_lateness_that_more_pods_would_not_have_saved_adds_none(seed, cause):
     cause(world)
     world.run(10 * MINUTES, rate=1)
 
-    assert world.last.totals.late > 50
+    assert world.last.account.totals.late > 50
     assert max(each.estimates.reserve.pods for each in world.decisions) == 0
 
 

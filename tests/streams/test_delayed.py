@@ -57,7 +57,7 @@ async def test_cancelled_jobs_are_not_begun_and_hide_no_arrivals(server):
         decide(Sample(2, await sampler.read(), Fleet(1, 1)))
         add(server.client, 30)
         work(server.client, 30)
-        totals = decide(Sample(4, await sampler.read(), Fleet(1, 1))).totals
+        totals = decide(Sample(4, await sampler.read(), Fleet(1, 1))).account.totals
 
     assert (totals.started, totals.late) == (30, 0)
 

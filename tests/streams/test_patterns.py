@@ -84,7 +84,7 @@ async def test_messages_that_waited_for_their_group_are_counted(server):
         create(server.client, "orders:new")
         work(server.client, 200, "orders:new")
 
-        totals = decide(Sample(8, await sampler.read(), Fleet(1, 1))).totals
+        totals = decide(Sample(8, await sampler.read(), Fleet(1, 1))).account.totals
 
     assert (totals.started, totals.late > 150) == (200, True)
 

@@ -55,7 +55,7 @@ class _Turn:
         seconds = report.sample.time - earlier.sample.time
         self.seconds = seconds if seconds <= MAX_GAP_SECONDS else 0
         # The totals start again when an edit says that the workers are other ones.
-        before, after = earlier.decision.totals, report.decision.totals
+        before, after = earlier.decision.account.totals, report.decision.account.totals
         restarted = after.started < before.started or after.pod_seconds < before.pod_seconds
         self.totals = Totals() if restarted else before, after
         self.drain_times = report.spec.drain_times()
@@ -229,12 +229,13 @@ def _evidence(turn: _Turn) -> tuple[str, str] | None:
 def _late_queue(turn: _Turn) -> tuple[float, str] | None:
     """The longest wait among the queues that are late, and its queue. The wait is 0 if no sample saw it."""
     spec, (before, after) = turn.report.spec, turn.totals
-    drain_times, accounts, earlier = turn.drain_times, turn.report.decision.queues, turn.earlier.decision.queues
+    drain_times = turn.drain_times
     waits = {key: reading.longest_wait or 0 for key, reading in turn.readings.items()}
     if overdue := [(wait, key[0]) for key, wait in waits.items() if wait > drain_times.get(key, spec.drain_time)]:
         return max(overdue)
     if after.late == before.late:
         return None
+    accounts, earlier = (each.decision.account.by_queue for each in (turn.report, turn.earlier))
     newly_late = {key: each.late - earlier.get(key, each).late for key, each in accounts.items()}
     return 0, max(newly_late or drain_times, key=lambda key: newly_late.get(key, 0))[0]
 

@@ -12,7 +12,7 @@ from queuescaler.scaling.inputs import Inputs, within_reach
 from queuescaler.scaling.report.account import Account
 from queuescaler.scaling.report.conditions import alarm
 from queuescaler.scaling.report.pressure import highest, pressures
-from queuescaler.scaling.sample import ONLY_QUEUE, Problem, Reading, Sample, Unknown
+from queuescaler.scaling.sample import Problem, Reading, Sample, Unknown
 from queuescaler.scaling.settings import MIN_HISTORY_SECONDS, TOLERATED, Settings
 from queuescaler.scaling.state import State, learn
 
@@ -57,7 +57,9 @@ def decide(settings: Settings, sample: Sample, old: State) -> tuple[Decision, St
 
     trouble = alarm(inputs, choice)
     told = pressures(inputs, choice, trouble)
-    state = state._replace(account=account, reserve=reserve, last_desired=choice.replicas, recent_needs=needs)
+    state = state._replace(
+        account=account, reserve=reserve, last_desired=choice.replicas, recent_needs=needs, pressures=told
+    )
     decision = Decision(
         *choice,
         _estimates(state, settings),
@@ -66,12 +68,10 @@ def decide(settings: Settings, sample: Sample, old: State) -> tuple[Decision, St
         trouble,
         jobs,
         highest(told),
-        account.totals,
-        account.knows_waits,
-        {key: account.queues[key] for key in told if key != ONLY_QUEUE},
+        account,
         told,
     )
-    return decision, state._replace(pressures=told)
+    return decision, state
 
 
 def _within_spec(choice: Choice, sample: Sample, unmeasured_for: float, settings: Settings) -> Choice:
@@ -128,7 +128,7 @@ def _hold_unmeasured(settings: Settings, sample: Sample, state: State) -> tuple[
     held = Choice(state.last_desired, Reason.UNMEASURED, f"The queue can't be measured: keeping {state.last_desired}.")
     choice = _within_spec(held, sample, sample.time - since, settings)
     state = state.interrupted()._replace(account=account, unmeasured_since=since, last_desired=choice.replicas)
-    return Decision(*choice, _estimates(state, settings), totals=account.totals), state
+    return Decision(*choice, _estimates(state, settings), account=account), state
 
 
 def _estimates(state: State, settings: Settings) -> Estimates:

@@ -8,8 +8,8 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from queuescaler.scaling.estimate.reserve import Reserve
-from queuescaler.scaling.report.account import QueueAccount
-from queuescaler.scaling.report.totals import Period, Totals
+from queuescaler.scaling.report.account import Account
+from queuescaler.scaling.report.totals import Period
 from queuescaler.scaling.sample import QueueKey
 
 
@@ -150,10 +150,8 @@ class Decision:
     alarm: Alarm | None = None
     jobs: RunningJobs = RunningJobs()  # noqa: RUF009 (it is immutable)
     pressure: Pressure | None = None
-    totals: Totals = Totals()  # noqa: RUF009 (it is immutable)
-    knows_waits: bool = False  # of the messages that were begun since the last sample
-    queues: Mapping[QueueKey, QueueAccount] = field(default_factory=dict)  # if there are several
-    pressures: Mapping[QueueKey, Pressure] = field(default_factory=dict)  # of each
+    account: Account = Account()  # noqa: RUF009 (it is immutable)
+    pressures: Mapping[QueueKey, Pressure] = field(default_factory=dict)  # of each queue
 
     @property
     def is_the_users_word(self) -> bool:

@@ -12,6 +12,7 @@ from queuescaler.resource.status import Status
 from queuescaler.runtime.loop import Report
 from queuescaler.runtime.reporting import Key, Latest, Verdict, out_of_action
 from queuescaler.scaling.decision import PressureState
+from queuescaler.scaling.report.account import Account
 from queuescaler.scaling.report.totals import WAIT_BOUNDS, Totals
 from queuescaler.scaling.sample import Reading
 
@@ -22,6 +23,10 @@ _STALE = out_of_action(Verdict(False, "Stale", ""), Status(), datetime.now(UTC),
 class Current(NamedTuple):
     report: Report
     status: Status
+
+    @property
+    def account(self) -> Account:
+        return self.report.decision.account
 
 
 class Series(NamedTuple):
@@ -42,7 +47,7 @@ def _measured(value: Callable[[Reading], float | None]) -> Callable[[Current], f
 
 
 def _counted(value: Callable[[Totals], float]) -> Callable[[Current], float | None]:
-    return lambda latest: value(latest.report.decision.totals) if latest.report.decision.knows_waits else None
+    return lambda latest: value(latest.account.totals) if latest.account.knows_waits else None
 
 
 def _drain_time_used(latest: Current) -> float | None:
@@ -95,15 +100,13 @@ SERIES = (
     Series(
         "uncounted_messages_total",
         "Messages begun, whose waits are not known: samples were missed, ids are not times, or jobs overtook others.",
-        lambda latest: latest.report.decision.totals.uncounted,
+        lambda latest: latest.account.totals.uncounted,
     ),
-    Series(
-        "pod_seconds_total", "Pod time that was asked for.", lambda latest: latest.report.decision.totals.pod_seconds
-    ),
+    Series("pod_seconds_total", "Pod time that was asked for.", lambda latest: latest.account.totals.pod_seconds),
     Series(
         "busy_pod_seconds_total",
         "The part of it in which pods had work. A pod that is half full counts as a half.",
-        lambda latest: latest.report.decision.totals.busy_pod_seconds,
+        lambda latest: latest.account.totals.busy_pod_seconds,
     ),
 )
 
@@ -202,8 +205,8 @@ def _waits(reports: Iterable[tuple[Key, Current]]) -> Metric:
         "queuescaler_wait_seconds", "From a message's arrival until it is begun.", labels=LABELS
     )
     for key, latest in reports:
-        if latest.report.decision.knows_waits:
-            totals = latest.report.decision.totals
+        if latest.account.knows_waits:
+            totals = latest.account.totals
             buckets = [(str(float(bound)), count) for bound, count in zip(WAIT_BOUNDS, totals.waits_up_to, strict=True)]
             family.add_metric(key, [*buckets, ("+Inf", totals.started)], totals.wait_seconds)
     return family
@@ -216,7 +219,7 @@ def _counts_by_stream(reports: Iterable[tuple[Key, Current]]) -> Iterator[Metric
         for name in ("started", "late")
     )
     for key, latest in reports:
-        for queue, account in latest.report.decision.queues.items() if latest.report.decision.knows_waits else ():
+        for queue, account in latest.account.by_queue.items() if latest.account.knows_waits else ():
             started.add_metric((*key, *queue), account.started)
             late.add_metric((*key, *queue), account.late)
     yield from (started, late)

@@ -69,8 +69,8 @@ def _to_json(sample: Sample, decision: Decision) -> str:
             "abandoned": decision.abandoned,
             "pressure": decision.pressure.state if decision.pressure else None,
             "notKeepingUp": decision.alarm.trouble if decision.alarm else None,
-            "started": decision.totals.started if decision.knows_waits else None,
-            "late": decision.totals.late if decision.knows_waits else None,
+            "started": decision.account.totals.started if decision.account.knows_waits else None,
+            "late": decision.account.totals.late if decision.account.knows_waits else None,
         }
     )
 

@@ -27,38 +27,38 @@ class Limits:
     def allowance(self, last: Snapshot, snapshot: Snapshot, starts: int) -> Allowance | None:
         """It has no rate while a limiter is counting whose maximum has not shown yet."""
         now, seconds = snapshot.now, snapshot.now - last.now
-        begun, left = snapshot.limiter or (0, 0)
+        counter, left = snapshot.limiter or (0, 0)
         suspected = self._suspected
-        if begun < BY_HAND:
+        if counter < BY_HAND:
             self._learn(last, snapshot, starts)
         # A gap between windows makes the longest too long. The readings then bound it better.
         window = self._longest if self._longest <= self._shortest + seconds + SLACK_SECONDS else self._shortest
         limit = snapshot.global_limit or ((self._max, window) if self._max and window else None)
-        if limit and snapshot.waiting and limit[0] <= begun < BY_HAND:
+        if limit and snapshot.waiting and limit[0] <= counter < BY_HAND:
             self._reached_until = now + left + max(limit[1], 2 * seconds)
         if self._suspected != suspected and not limit:  # no pod is bought until a few more readings have told
             self._reached_until = now + TRIAL * (seconds or 1) if self._suspected else -math.inf
         full = snapshot.concurrency is not None and snapshot.active >= snapshot.concurrency
-        reached = now < self._reached_until or (bool(snapshot.waiting) and (full or begun >= BY_HAND))
-        if not (limit or reached or begun or snapshot.concurrency is not None):
+        reached = now < self._reached_until or (bool(snapshot.waiting) and (full or counter >= BY_HAND))
+        if not (limit or reached or counter or snapshot.concurrency is not None):
             return None
         return Allowance(limit[0] / limit[1] if limit else None, snapshot.concurrency, reached)
 
     def _learn(self, last: Snapshot, snapshot: Snapshot, starts: int) -> None:
-        begun, left = snapshot.limiter or (0, 0)
+        counter, left = snapshot.limiter or (0, 0)
         self._starts += starts
-        self._absences = 0 if begun else self._absences + bool(starts and snapshot.waiting)
-        if self._max and (begun > self._max or self._absences >= ABSENCES):
+        self._absences = 0 if counter else self._absences + bool(starts and snapshot.waiting)
+        if self._max and (counter > self._max or self._absences >= ABSENCES):
             self._max, self._last_full, self._reached_until = None, None, -math.inf
             self._shortest, self._longest = 0.0, math.inf
         self._shortest = max(self._shortest, left)
-        if begun and snapshot.plain + snapshot.prioritized and _has_room(last, snapshot):
-            self._max, self._suspected = begun if begun == self._suspected else self._max, begun
-        elif begun > (self._suspected or 0):
+        if counter and snapshot.plain + snapshot.prioritized and _has_room(last, snapshot):
+            self._max, self._suspected = counter if counter == self._suspected else self._max, counter
+        elif counter > (self._suspected or 0):
             self._suspected = None
-        if begun and begun == self._max:
+        if counter and counter == self._max:
             end, (last_end, last_starts) = snapshot.now + left, self._last_full or (0, self._starts)
-            if (windows := round((self._starts - last_starts) / begun)) and end > last_end + SLACK_SECONDS:
+            if (windows := round((self._starts - last_starts) / counter)) and end > last_end + SLACK_SECONDS:
                 self._longest = min(self._longest, (end - last_end) / windows)
             if self._longest < self._shortest - SLACK_SECONDS:  # the window has been changed
                 self._shortest, self._longest = left, math.inf

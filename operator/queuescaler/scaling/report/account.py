@@ -34,8 +34,13 @@ class Account(NamedTuple):
     pods: int = 0
 
     @property
+    def by_queue(self) -> dict[QueueKey, QueueAccount]:
+        """Empty unless there are several."""
+        return {key: account for key, account in self.queues.items() if key != ONLY_QUEUE}
+
+    @property
     def hours_by_queue(self) -> dict[QueueKey, tuple[Period, ...]]:
-        return {key: account.last_hour for key, account in self.queues.items() if key != ONLY_QUEUE}
+        return {key: account.last_hour for key, account in self.by_queue.items()}
 
     @property
     def reads_wait_in_turn(self) -> bool:
