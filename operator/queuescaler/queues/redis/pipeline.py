@@ -25,18 +25,15 @@ async def exchange(client: Client, commands: Sequence[Command]) -> list[Any]:
     """A refusal stands in its reply's place, since some are answers."""
     if not commands:
         return []
-    batch: Any = client.pipeline(transaction=False)
-    for command in commands:
-        batch.execute_command(*command)
-    with explained(commands[0][0]):
-        replies: list[Any] = await batch.execute(raise_on_error=False)
+    with explained(commands[0][0].split()[0]):
+        replies = await round_trip(client, commands)
     if len(replies) != len(commands):
         raise malformed()
     return replies
 
 
 async def round_trip(client: Client, commands: Sequence[Command]) -> list[Any]:
-    """Like `exchange`, for the few commands of every sample. redis-py's pipeline would cost nearly a tenth more CPU."""
+    """redis-py's pipeline would cost nearly a tenth more CPU, so only a Cluster uses it."""
     if not isinstance(client, Redis):
         batch: Any = client.pipeline()
         for command in commands:

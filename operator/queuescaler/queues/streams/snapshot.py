@@ -13,7 +13,7 @@ from redis.asyncio import Redis
 
 from queuescaler.queues.redis.connections import Client
 from queuescaler.queues.redis.errors import explained
-from queuescaler.queues.redis.pipeline import Command, round_trip
+from queuescaler.queues.redis.pipeline import Command, exchange
 from queuescaler.queues.redis.replies import expect, malformed, optional, pair
 from queuescaler.queues.streams import parse
 from queuescaler.queues.streams.deliveries import Pending
@@ -105,8 +105,7 @@ async def ids_between(client: Client, stream: str, low: EntryId, high: EntryId, 
 
 async def first_after(client: Client, stream: str, cursor: EntryId) -> list[EntryId]:
     """One id, or none if every later entry has been deleted."""
-    with explained("XRANGE"):
-        (reply,) = await round_trip(client, [("XRANGE", stream, f"({cursor}", "+", "COUNT", 1)])
+    (reply,) = await exchange(client, [("XRANGE", stream, f"({cursor}", "+", "COUNT", 1)])
     return [entry.id for entry in parse.entries(reply, "XRANGE")]
 
 
@@ -125,8 +124,7 @@ async def _fetch(client: Client, stream: str, group: str, window: Window | None,
         if window.size > SMALLEST_PAGE:  # or else bodies are too large to fetch two more, and the head's start must do
             commands.append(("XINFO STREAM", stream))
     commands += [("XPENDING", stream, group, "-", "+", page), ("XINFO GROUPS", stream), ("TIME",)]
-    with explained("XINFO"):
-        answers = await round_trip(client, commands if isinstance(client, Redis) else commands[:-1])
+    answers = await exchange(client, commands if isinstance(client, Redis) else commands[:-1])
     if not isinstance(client, Redis):  # only now is it known which node has the stream
         with explained("TIME"):
             answers.append(await client.time(target_nodes=client.get_node_from_key(stream)))
