@@ -3,11 +3,11 @@ BIN := .venv/bin
 # For kubectl, which looks there for our plugin. Recipes name programs in full, as Apple's make 3.81 ignores this PATH.
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-SCRIPTS := .ci/run e2e/run $(wildcard e2e/cluster/*-cluster tools/need-*) tools/actionlint tools/helm
+SCRIPTS := .ci/run e2e/run $(wildcard e2e/cluster/*-cluster tools/need-*) tools/actionlint tools/helm \
+	tools/test-everything
 # Says why a test is skipped.
 export PYTEST_ADDOPTS += -rfEs
 BULLMQ := tests/libraries/with_bullmq
-# These only compute, so no load can make them fail.
 VIRTUAL_TIME := tests/scaling tests/simulation tests/kube/test_every_fault.py tests/test_advice.py tests/test_hindsight.py
 RQ_1 := .venv/rq-1/installed
 
@@ -18,9 +18,8 @@ RQ_1 := .venv/rq-1/installed
 help:  ## List these targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' Makefile
 
-test: lint realtime  ## Everything, the cluster tests included
-	e2e/run '$(BIN)/pytest -q $(VIRTUAL_TIME)' \
-		'$(BIN)/pytest -q -n 2 --dist worksteal -m "not realtime" $(addprefix --ignore ,$(VIRTUAL_TIME)) tests'
+test: .venv/installed $(RQ_1) redis openssl prometheus node  ## Everything, the cluster tests included
+	tools/test-everything $(VIRTUAL_TIME)
 
 # Some images set this, and then every process that a test starts would compile the package anew.
 test quick unit realtime: export PYTHONDONTWRITEBYTECODE :=
