@@ -24,7 +24,10 @@ class Finishing:
         self._took_more: set[str] = set()
 
     def lingering(self, report: Report) -> Iterator[Lingering]:
-        """Those that have outlasted their own grace period, and hold no job from before its end."""
+        """Those that have outlasted their own grace period, and hold no job from before its end.
+
+        `overstay` is the time since that end. The holder `None` is any worker whose pod can't be told.
+        """
         queue, holders = report.sample.queue, report.decision.jobs.holders
         pods = [pod for pod in report.sample.fleet.pods if pod.overstay]
         if not isinstance(queue, Reading) or queue.blind or any(each.effect is Effect.HOLDS for each in queue.remarks):

@@ -5,8 +5,8 @@ So the count is lowered first, while the chart's admission policy keeps the cont
 have marked as leaving. Once the controller has seen the count, they are evicted.
 
 The period can't be taken back: the kubelet ignores a second, shorter one (kubernetes/kubernetes#83916), a forced
-deletion, and a deadline. So once a pod has ignored SIGTERM, no other of its template is evicted. Those go with their
-own grace period, when they hold nothing.
+deletion, and a deadline. So once a pod has long ignored SIGTERM, no other of its template is evicted. Those go with
+their own grace period, when they hold nothing.
 """
 
 import asyncio
@@ -64,7 +64,7 @@ class Evictions:
         self._refusal, self._refused_at = why.rstrip("."), time.monotonic()
 
     async def shrink(self, scale: Scale, desired: int, holders: Mapping[str | None, float], grace: float) -> None:
-        """One step towards `desired`. `holders` has each busy pod's job age. Only a failed write raises."""
+        """One step towards `desired`. `holders` has each busy pod's job age. A failed lowering raises."""
         if time.monotonic() - self.grown_at < MIN_AGE:  # a new pod may be made, or get its node, after any list
             return
         pods = self._target.pods
@@ -161,7 +161,7 @@ class Evictions:
         await self._api.create(PODS.path(self._target.key.namespace, name, "eviction"), eviction)
 
     def _hears_sigterm(self, pod: Pod) -> bool:
-        """A status can lag by minutes, so a pod that seems stuck may be at work. If not, it still goes at once."""
+        """A status can lag by minutes, so a pod that seems stuck may be at work. One that is stuck goes at once."""
         details = self._target.pods.details[pod.name]
         if details.running_for is None:
             return (details.placed_for or 0) >= STUCK_AFTER

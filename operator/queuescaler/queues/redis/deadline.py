@@ -1,4 +1,4 @@
-"""A deadline that counts only the time for which Redis keeps us waiting.
+"""A deadline that counts the time for which Redis keeps us waiting, and next to none of our own.
 
 A reading takes many round trips, and a busy operator is slow to come back for each. That is not Redis's fault.
 """
@@ -41,5 +41,6 @@ _current: ContextVar[Deadline | None] = ContextVar("deadline", default=None)
 
 
 def answered() -> None:
+    """`errors.explained` calls this after each round trip."""
     if deadline := _current.get():
         deadline.answered = True
