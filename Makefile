@@ -18,7 +18,7 @@ RQ_1 := .venv/rq-1/installed
 help:  ## List these targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' Makefile
 
-test: .venv/installed $(RQ_1) redis openssl prometheus node  ## Everything, the cluster tests included
+test: .venv/installed $(RQ_1) redis openssl prometheus node shellcheck  ## Everything, the cluster tests included
 	tools/test-everything $(VIRTUAL_TIME)
 
 # Some images set this, and then every process that a test starts would compile the package anew.

@@ -3,6 +3,15 @@ import pytest
 from e2e.harness import release, replicas
 from e2e.harness.app import App
 
+# Side by side, the long tests go first, so that all workers end together. One at a time, this needs the fewest installs.
+ORDER = ["scaling", "untidy_queues", "celery", "on_time", "pressure", "installation", "metrics_api", "reserve"]
+ORDER += ["other_peoples_clusters", "on_call", "neighbours", "pods_that_dont_start"]
+
+
+def pytest_collection_modifyitems(items):
+    places = {f"test_{name}.py": place for place, name in enumerate(ORDER)}
+    items.sort(key=lambda item: places.get(item.path.name, len(places)))
+
 
 def pytest_addoption(parser):
     parser.addoption("--beside-another-server", action="store_true", help="leave the APIService to someone else")

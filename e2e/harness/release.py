@@ -42,14 +42,20 @@ def _one_at_a_time():
 
 def ensure_installed():
     with _one_at_a_time():
+        if is_beside_another_server():
+            kube.delete("APIService", None, APISERVICE)  # and the operator takes its place
         if not kube.get("Deployment", NAMESPACE, NAME):
             install()
         wait_until_available()
 
 
+def is_beside_another_server():
+    return (apiservice() or {}).get("spec", {}).get("service") == ANOTHER_SERVER
+
+
 def ensure_installed_beside_another_server():
     with _one_at_a_time():
-        if (apiservice() or {}).get("spec", {}).get("service") != ANOTHER_SERVER:
+        if not is_beside_another_server():
             uninstall("--no-hooks")
             register_another_server()
             install()
