@@ -3,7 +3,7 @@ import pytest
 from e2e.harness import release, replicas
 from e2e.harness.app import App
 
-# Side by side, the long tests go first, so that all workers end together. One at a time, this needs the fewest installs.
+# Side by side, the long tests go first, so that all end together. One at a time, this needs the fewest installs.
 ORDER = ["scaling", "untidy_queues", "celery", "on_time", "pressure", "installation", "metrics_api", "reserve"]
 ORDER += ["other_peoples_clusters", "on_call", "neighbours", "pods_that_dont_start"]
 
