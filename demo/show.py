@@ -66,7 +66,7 @@ async def play(url: str, phases: list[Phase], drain_time: float, look: Callable[
         if load.returncode is None:
             load.kill()
         await load.wait()
-    print(_summary(url, pods, drain_time))
+    print(summary(url, pods, drain_time))
 
 
 def _rate_at(phases: list[Phase], elapsed: float) -> float:
@@ -76,10 +76,11 @@ def _rate_at(phases: list[Phase], elapsed: float) -> float:
     return 0
 
 
-def _summary(url: str, pods: list[int], drain_time: float) -> str:
+def summary(url: str, pods: list[int], drain_time: float) -> str:
     with redis.Redis.from_url(url) as client:
         notes: Any = client.lrange(f"{STREAM}:done", 0, -1)
-        sent = client.xlen(STREAM)
+        stream: Any = client.xinfo_stream(STREAM)
+    sent = stream["entries-added"]  # not its length, since the workers trim what they have finished
     waits = [json.loads(note)["waited"] for note in notes]
     return (
         f"\n{len(waits)} of {sent} messages were processed. {sum(wait > drain_time for wait in waits)} waited longer "
