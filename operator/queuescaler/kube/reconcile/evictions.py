@@ -47,10 +47,10 @@ class Evictions:
 
     @property
     def obstacle(self) -> str | None:
-        reference = self._target.reference
+        reference, pods = self._target.reference, self._target.pods
         if reference.api_version != "apps/v1" or reference.kind not in KINDS:
             return f"a {reference.kind} may replace an evicted pod in its own way"
-        if self._ignoring and any(each.revision in self._ignoring for each in self._target.pods.staying()):
+        if self._ignoring and any(pods.details[pod.name].revision in self._ignoring for pod in pods.active):
             return "the workers have ignored SIGTERM, and their pod template has not changed since"
         return self._refusal if time.monotonic() - self._refused_at < RETRY_AFTER else None
 
@@ -69,7 +69,7 @@ class Evictions:
             return
         pods = self._target.pods
         await self._target.list_pods()
-        active = [pod for pod in pods.pods if not pod.terminating]
+        active = pods.active
         owners = {self._owner(pod, scale) for pod in active}
         if pods.failure or None in owners or len(owners) > 1:
             self._suspend(pods.failure or "a rollout is under way, or some pods are not the target's own")
@@ -87,7 +87,7 @@ class Evictions:
         if not self._target.pods.leaving or not (scale := await self._target.read()) or not scale.observed:
             return
         await self._target.list_pods()
-        active = [pod for pod in self._target.pods.pods if not pod.terminating]
+        active = self._target.pods.active
         marked = [pod for pod in active[::-1] if pod.name in self._target.pods.leaving and self._owner(pod, scale)]
         if self._in_order:
             surplus = [pod for pod in marked if _place(pod, scale) >= scale.replicas]

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime
 from typing import NamedTuple
 
@@ -60,8 +60,9 @@ class Pods:
         cannot_mark = self._removal is Removal.IDLE_FIRST and time.monotonic() - self._refused_at < RETRY_MARKING_AFTER
         return Removal.UNKNOWN if cannot_mark else self._removal
 
-    def staying(self) -> Iterator[Details]:
-        return (self.details[pod.name] for pod in self._pods if not pod.terminating)
+    @property
+    def active(self) -> list[Pod]:
+        return [pod for pod in self._pods if not pod.terminating]
 
     def forget(self, failure: str | None) -> None:
         """With no list, any pod may hold any job, so the count is lowered only when no job is at risk."""
